@@ -1,0 +1,1 @@
+"""One module for each benchmark. Its `PARTS` are functions that yield `Row`s."""

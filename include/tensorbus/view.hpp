@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <iosfwd>
+
+#include "tensorbus/device.hpp"
+#include "tensorbus/dims.hpp"
+#include "tensorbus/dtype.hpp"
+#include "tensorbus/export.hpp"
+
+namespace tensorbus {
+
+/// Borrowed memory with a dtype and a layout. It keeps nothing alive: `Tensor` does.
+///
+/// The constructors throw `ArgumentError` for a layout whose sizes overflow. A view made from a
+/// pointer to const is read-only.
+class TENSORBUS_API TensorView {
+ public:
+  /// An empty view, of shape [0].
+  TensorView() : shape_{0}, strides_{1} {}
+  TensorView(void* data, const Dims& shape, DType dtype, Device device = {});
+  TensorView(void* data, const Dims& shape, const Dims& strides, DType dtype, Device device = {});
+  TensorView(const void* data, const Dims& shape, DType dtype, Device device = {})
+      : TensorView(const_cast<void*>(data), shape, dtype, device) {
+    make_readonly();
+  }
+  TensorView(const void* data, const Dims& shape, const Dims& strides, DType dtype,
+             Device device = {})
+      : TensorView(const_cast<void*>(data), shape, strides, dtype, device) {
+    make_readonly();
+  }
+
+  /// The first element.
+  const void* data() const { return data_; }
+  /// Throws `ArgumentError` if the view is read-only.
+  void* mutable_data() const;
+
+  const Dims& shape() const { return shape_; }
+  /// In elements, not bytes.
+  const Dims& strides() const { return strides_; }
+  std::size_t rank() const { return shape_.size(); }
+  DType dtype() const { return dtype_; }
+  Device device() const { return device_; }
+  bool readonly() const { return readonly_; }
+  void make_readonly() { readonly_ = true; }
+
+  /// The number of elements.
+  std::int64_t size() const { return size_; }
+  /// The bytes of the elements, without any gaps between them.
+  std::size_t nbytes() const { return nbytes_; }
+  /// Row-major with no gaps. The strides of axes of length 1 do not matter.
+  bool is_contiguous() const;
+
+ private:
+  void* data_ = nullptr;
+  std::int64_t size_ = 0;
+  std::size_t nbytes_ = 0;
+  Device device_;
+  DType dtype_;
+  bool readonly_ = false;
+  Dims shape_;
+  Dims strides_;
+};
+
+/// Prints as "float32 [1, 3, 224, 224] on cuda:0".
+TENSORBUS_API std::ostream& operator<<(std::ostream& out, const TensorView& view);
+
+}  // namespace tensorbus

@@ -1,0 +1,40 @@
+# The Python environment of ./dev: made on first use, and kept up with requirements/.
+
+export PATH=$PWD/.venv/bin:$PATH
+
+# quietly TITLE COMMAND...: shows the command's output only if it fails.
+quietly() {
+  local log
+  echo "$1" >&2
+  log=$("${@:2}" 2>&1) || {
+    echo "$log" >&2
+    return 1
+  }
+}
+
+# A checkout that arrives with staged dependencies has no network to install from, so its
+# environment borrows the packages of the interpreter that makes it.
+make_environment() {
+  local base=${PYTHON:-python3}
+  if [[ ! -e .deps/staged ]]; then
+    "$base" -m venv .venv
+    return
+  fi
+  local folders site
+  folders=$("$base" -c 'import site; print(*site.getsitepackages(), sep="\n")')
+  "$base" -m venv --without-pip .venv
+  site=$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+  echo "$folders" > "$site/borrowed.pth"
+  touch .venv/borrowed
+}
+
+# need_packages SET: installs requirements/SET.txt, unless that has been done since it changed.
+need_packages() {
+  [[ -x .venv/bin/python ]] || make_environment
+  hash -r
+  if [[ ! -e .venv/borrowed ]] && ! cat requirements/*.txt | cmp -s - ".venv/$1.installed"; then
+    quietly "Installing the Python packages of requirements/$1.txt" \
+      python -m pip install --no-compile --requirement "requirements/$1.txt"
+    cat requirements/*.txt > ".venv/$1.installed"
+  fi
+}

@@ -1,0 +1,15 @@
+add_subdirectory(tensor)
+
+# All parts make one shared library, so that everything in a process shares one state.
+get_property(parts GLOBAL PROPERTY TENSORBUS_PARTS)
+add_library(tensorbus SHARED)
+add_library(tensorbus::tensorbus ALIAS tensorbus)
+target_link_libraries(tensorbus PRIVATE ${parts} PUBLIC deps::dlpack)
+target_include_directories(tensorbus PUBLIC ${PROJECT_SOURCE_DIR}/include)
+# Its threads run until the process ends, so it must never be unloaded.
+target_link_options(tensorbus PRIVATE LINKER:-z,nodelete)
+install(TARGETS tensorbus LIBRARY DESTINATION lib)
+
+# The same objects with their internals visible, for tests.
+add_library(tensorbus_internals STATIC EXCLUDE_FROM_ALL)
+target_link_libraries(tensorbus_internals PUBLIC ${parts})

@@ -1,0 +1,27 @@
+import os
+import shutil
+import tempfile
+
+import pytest
+from support.gpu import gpu_problem
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and (problem := gpu_problem()):
+        if os.environ.get("TENSORBUS_REQUIRE_GPU"):
+            pytest.fail(f"needs a GPU: {problem}")
+        pytest.skip(f"needs a GPU: {problem}")
+
+
+@pytest.fixture(autouse=True)
+def runtime_dir(monkeypatch):
+    """Gives each test, and the processes that it starts, a bus of their own."""
+    folder = tempfile.mkdtemp(prefix="tensorbus-test-")
+    monkeypatch.setenv("TENSORBUS_RUNTIME_DIR", folder)
+    monkeypatch.delenv("TENSORBUS_DOMAIN", raising=False)
+    monkeypatch.delenv("TENSORBUS_GROUP", raising=False)
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
