@@ -15,9 +15,9 @@ named=("${@:-.}")
 files() { git ls-files --cached --others --exclude-standard -- "${named[@]}" | grep -E "$1" || true; }
 
 status=0
-ruff check || status=1
-ruff format --check || status=1
-mypy || status=1
+python -m ruff check || status=1
+python -m ruff format --check || status=1
+python -m mypy || status=1
 files '\.(cpp|hpp|h|cu|cuh)$' | xargs -r clang-format-$llvm --dry-run --Werror || status=1
 # clang-tidy needs a file's flags, so a plugin is checked only where its compiler is installed.
 files '\.cpp$' | while read -r file; do
