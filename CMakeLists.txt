@@ -17,6 +17,7 @@ if(TENSORBUS_TESTS)
   include(Testing)
 endif()
 
+add_subdirectory(plugins/provider)
 add_subdirectory(src)
 if(TENSORBUS_TESTS)
   add_subdirectory(tests)
