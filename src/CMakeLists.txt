@@ -1,4 +1,5 @@
 add_subdirectory(tensor)
+add_subdirectory(memory)
 
 # All parts make one shared library, so that everything in a process shares one state.
 get_property(parts GLOBAL PROPERTY TENSORBUS_PARTS)

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+
+#include "tensorbus/timeout.hpp"
+
+namespace tensorbus::detail {
+
+/// The end of a timeout. Its clock starts at the first question, so that a call which does not have
+/// to wait never reads the time.
+class Deadline {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  explicit Deadline(Timeout timeout) : timeout_(timeout) {
+    // Longer ones, such as `nanoseconds::max()`, would overflow the clock.
+    if (timeout_ > std::chrono::years(100)) timeout_.reset();
+  }
+
+  /// No value if there is no limit; never negative.
+  Timeout remaining() {
+    if (!timeout_) return {};
+    if (timeout_->count() <= 0) return Clock::duration::zero();
+    const auto now = Clock::now();
+    if (end_ == Clock::time_point{}) end_ = now + *timeout_;
+    return std::max(end_ - now, Clock::duration::zero());
+  }
+  bool has_passed() { return remaining() == Clock::duration::zero(); }
+
+  /// Waits until `done()`, and returns false if the time ran out first.
+  template <class Done>
+  bool wait(std::condition_variable& changed, std::unique_lock<std::mutex>& lock, Done done) {
+    if (const Timeout left = remaining()) return changed.wait_for(lock, *left, done);
+    changed.wait(lock, done);
+    return true;
+  }
+
+ private:
+  Timeout timeout_;
+  Clock::time_point end_;
+};
+
+/// Tells the processor that this is a polling loop.
+inline void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace tensorbus::detail

@@ -1,0 +1,240 @@
+#include "support/simulated_gpu.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "memory/plugin_abi.h"
+
+namespace {
+
+/// Never destroyed, since events may refer to it.
+class Queue {
+ public:
+  void launch(std::function<void()> work) {
+    const std::lock_guard lock(mutex_);
+    waiting_.push_back(std::move(work));
+    if (launched_++ == finished_) std::thread([this] { drain(); }).detach();
+  }
+  std::uint64_t launched() {
+    const std::lock_guard lock(mutex_);
+    return launched_;
+  }
+  bool has_finished(std::uint64_t count) {
+    const std::lock_guard lock(mutex_);
+    return finished_ >= count;
+  }
+  void await(std::uint64_t count) {
+    std::unique_lock lock(mutex_);
+    progress_.wait(lock, [&] { return finished_ >= count; });
+  }
+
+  std::atomic<bool> capturing{false};
+
+ private:
+  void drain() {
+    std::unique_lock lock(mutex_);
+    while (!waiting_.empty()) {
+      const auto work = std::move(waiting_.front());
+      waiting_.pop_front();
+      lock.unlock();
+      work();
+      lock.lock();
+      ++finished_;
+      progress_.notify_all();
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable progress_;
+  std::deque<std::function<void()>> waiting_;
+  std::uint64_t launched_ = 0;
+  std::uint64_t finished_ = 0;
+};
+
+struct Event {
+  Queue* queue = nullptr;
+  std::uint64_t count = 0;
+};
+
+struct Block {
+  std::size_t size;
+  int device;
+};
+
+struct State {
+  std::mutex mutex;
+  std::deque<Queue> queues = std::deque<Queue>(1);  // The first is the default stream.
+  std::deque<Event> events;
+  std::map<const std::byte*, Block> blocks;
+  std::atomic<int> pins{0};
+  std::atomic<bool> faulted{false};
+};
+State& state = *new State;
+
+Queue& queue_of(std::uintptr_t stream) {
+  if (stream > 2) return *reinterpret_cast<Queue*>(stream);
+  const std::lock_guard lock(state.mutex);
+  return state.queues.front();
+}
+
+TensorbusFailure health() { return state.faulted ? "a simulated fault" : nullptr; }
+
+TensorbusFailure map_block(int device, int fd, std::size_t size, int protection, void** data) {
+  *data = mmap(nullptr, size, protection, MAP_SHARED, fd, 0);
+  if (*data == MAP_FAILED) return "mmap failed";
+  const std::lock_guard lock(state.mutex);
+  state.blocks[static_cast<std::byte*>(*data)] = {size, device};
+  return nullptr;
+}
+
+int device_of(const void* pointer) {
+  const auto* byte = static_cast<const std::byte*>(pointer);
+  const std::lock_guard lock(state.mutex);
+  auto block = state.blocks.upper_bound(byte);
+  if (block == state.blocks.begin()) return -1;
+  --block;
+  return byte < block->first + block->second.size ? block->second.device : -1;
+}
+
+struct Axis {
+  std::int64_t extent;
+  std::int64_t to_stride;
+  std::int64_t from_stride;
+};
+
+void copy_axes(std::byte* to, const std::byte* from, std::size_t item,
+               const std::vector<Axis>& axes, std::size_t depth) {
+  if (depth == axes.size()) {
+    std::memcpy(to, from, item);
+    return;
+  }
+  const Axis& axis = axes[depth];
+  for (std::int64_t i = 0; i < axis.extent; ++i) {
+    copy_axes(to + i * axis.to_stride, from + i * axis.from_stride, item, axes, depth + 1);
+  }
+}
+
+constexpr TensorbusMemoryPlugin plugin{
+    .abi = TENSORBUS_PLUGIN_ABI,
+    .start = [](int* count, int* version) -> TensorbusFailure {
+      const char* wanted = std::getenv("SIMULATED_GPUS");
+      *count = wanted ? static_cast<int>(std::strtol(wanted, nullptr, 10)) : 2;
+      *version = 13000;
+      return nullptr;
+    },
+    .describe = [](int device, TensorbusDevice* result) -> TensorbusFailure {
+      *result = {"Simulated GPU", {static_cast<uint8_t>(device)}, size_t{4} << 30, size_t{2} << 20};
+      return nullptr;
+    },
+    .device_of = [](const void* pointer, int* device) -> TensorbusFailure {
+      *device = device_of(pointer);
+      return nullptr;
+    },
+    .create_block = [](int device, size_t size, void** data, int* fd) -> TensorbusFailure {
+      *fd = memfd_create("tensorbus-simulated-gpu", MFD_CLOEXEC);
+      if (*fd < 0 || ftruncate(*fd, static_cast<off_t>(size)) != 0) return "memfd_create failed";
+      return map_block(device, *fd, size, PROT_READ | PROT_WRITE, data);
+    },
+    .map_block_readonly = [](int device, int fd, size_t size,
+                             void** data) { return map_block(device, fd, size, PROT_READ, data); },
+    .unmap_block =
+        [](int, void* data, size_t size) {
+          const std::lock_guard lock(state.mutex);
+          state.blocks.erase(static_cast<std::byte*>(data));
+          munmap(data, size);
+        },
+    .pin = [](int, void*, size_t, int) -> TensorbusFailure {
+      ++state.pins;
+      return nullptr;
+    },
+    .unpin = [](int, void*) {},
+    .create_stream = [](int, uintptr_t* stream) -> TensorbusFailure {
+      const std::lock_guard lock(state.mutex);
+      *stream = reinterpret_cast<uintptr_t>(&state.queues.emplace_back());
+      return nullptr;
+    },
+    .destroy_stream = [](int, uintptr_t) {},
+    .synchronize_stream =
+        [](int, uintptr_t stream) {
+          queue_of(stream).await(queue_of(stream).launched());
+          return health();
+        },
+    .is_capturing = [](int, uintptr_t stream, int* capturing) -> TensorbusFailure {
+      *capturing = queue_of(stream).capturing;
+      return nullptr;
+    },
+    .is_idle =
+        [](int, uintptr_t stream, int* idle) {
+          *idle = queue_of(stream).has_finished(queue_of(stream).launched());
+          return health();
+        },
+    .create_event = [](int, void** event) -> TensorbusFailure {
+      const std::lock_guard lock(state.mutex);
+      *event = &state.events.emplace_back();
+      return nullptr;
+    },
+    .record_event =
+        [](int, void* event, uintptr_t stream) {
+          *static_cast<Event*>(event) = {&queue_of(stream), queue_of(stream).launched()};
+          return health();
+        },
+    .is_reached =
+        [](int, void* handle, int* reached) {
+          const auto* event = static_cast<Event*>(handle);
+          *reached = !event->queue || event->queue->has_finished(event->count);
+          return health();
+        },
+    .wait_for_event =
+        [](int, uintptr_t stream, void* handle) {
+          const Event event = *static_cast<Event*>(handle);
+          if (event.queue) queue_of(stream).launch([event] { event.queue->await(event.count); });
+          return health();
+        },
+    .copy =
+        [](int, void* to, const void* from, size_t size, uintptr_t stream) {
+          // Every copy is asynchronous, as those of pinned memory are: the stricter case.
+          queue_of(stream).launch([=] { std::memmove(to, from, size); });
+          return health();
+        },
+    .copy_strided =
+        [](int, const TensorbusStridedCopy* copy, uintptr_t stream) {
+          std::vector<Axis> axes(copy->rank);
+          for (size_t i = 0; i < copy->rank; ++i) {
+            axes[i] = {copy->shape[i], copy->destination_strides[i], copy->source_strides[i]};
+          }
+          queue_of(stream).launch([axes, whole = *copy] {
+            copy_axes(static_cast<std::byte*>(whole.destination),
+                      static_cast<const std::byte*>(whole.source), whole.item_bytes, axes, 0);
+          });
+          return health();
+        },
+};
+
+}  // namespace
+
+const TensorbusMemoryPlugin* tensorbus_memory_plugin() { return &plugin; }
+
+void simulated_gpu_launch(std::uintptr_t stream, void (*function)(void*), void* argument) {
+  queue_of(stream).launch([=] { function(argument); });
+}
+void simulated_gpu_set_capturing(std::uintptr_t stream, int on) {
+  queue_of(stream).capturing = on != 0;
+}
+void simulated_gpu_fault() { state.faulted = true; }
+int simulated_gpu_events_created() {
+  const std::lock_guard lock(state.mutex);
+  return static_cast<int>(state.events.size());
+}
+int simulated_gpu_pins() { return state.pins; }

@@ -1,0 +1,19 @@
+#pragma once
+
+// A stand-in for the CUDA plugin, so that device and stream logic is tested without a GPU: its two
+// "GPUs" are host memory, and its streams are threads. A process gets it by having
+// TENSORBUS_PLUGIN_DIR name build/dev/lib/simulated before its first use of a GPU.
+// SIMULATED_GPUS changes their number. The plugin exports these, for use through dlsym.
+
+#include <cstdint>
+
+extern "C" {
+/// Queues `function(argument)`, as a kernel launch would.
+[[gnu::visibility("default")]] void simulated_gpu_launch(std::uintptr_t stream,
+                                                         void (*function)(void*), void* argument);
+[[gnu::visibility("default")]] void simulated_gpu_set_capturing(std::uintptr_t stream, int on);
+/// From now on every query fails, as after a fault in a kernel.
+[[gnu::visibility("default")]] void simulated_gpu_fault();
+[[gnu::visibility("default")]] int simulated_gpu_events_created();
+[[gnu::visibility("default")]] int simulated_gpu_pins();
+}
