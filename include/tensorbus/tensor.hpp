@@ -54,7 +54,25 @@ class TENSORBUS_API Tensor : public TensorView {
   bool readonly() const { return TensorView::readonly() || (storage_ && storage_->frozen()); }
   void* mutable_data() const;
 
+  // As in `TensorView`, and each result owns a share too.
+  Tensor slice(std::size_t axis, std::int64_t begin, std::int64_t end,
+               std::int64_t step = 1) const {
+    return share(TensorView::slice(axis, begin, end, step));
+  }
+  Tensor select(std::size_t axis, std::int64_t index) const {
+    return share(TensorView::select(axis, index));
+  }
+  Tensor permute(const Dims& axes) const { return share(TensorView::permute(axes)); }
+  Tensor reshape(const Dims& shape) const { return share(TensorView::reshape(shape)); }
+  Tensor broadcast_to(const Dims& shape) const { return share(TensorView::broadcast_to(shape)); }
+  Tensor reinterpret(DType dtype) const { return share(TensorView::reinterpret(dtype)); }
+  Tensor as_strided(const Dims& shape, const Dims& strides, std::int64_t offset = 0) const {
+    return share(TensorView::as_strided(shape, strides, offset));
+  }
+
  private:
+  Tensor share(const TensorView& view) const { return Tensor(view, storage_); }
+
   Ref<Storage> storage_;
 };
 

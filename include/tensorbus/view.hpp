@@ -51,8 +51,34 @@ class TENSORBUS_API TensorView {
   std::size_t nbytes() const { return nbytes_; }
   /// Row-major with no gaps. The strides of axes of length 1 do not matter.
   bool is_contiguous() const;
+  /// The same for column-major order.
+  bool is_fortran_contiguous() const;
+
+  // Other views of the same memory. These never copy: they throw `ArgumentError` where they would
+  // have to, and for an axis or an index out of range.
+
+  /// The elements `begin`, `begin + step`, ... of an axis, up to but not including `end`.
+  /// Negative numbers do not count from the end: a reversal is `slice(axis, n - 1, -1, -1)`.
+  TensorView slice(std::size_t axis, std::int64_t begin, std::int64_t end,
+                   std::int64_t step = 1) const;
+  /// One position of an axis, without that axis.
+  TensorView select(std::size_t axis, std::int64_t index) const;
+  /// Axis `i` of the result is axis `axes[i]` of this view.
+  TensorView permute(const Dims& axes) const;
+  /// The same elements in row-major order. One extent may be -1.
+  TensorView reshape(const Dims& shape) const;
+  /// By NumPy's rules. The result is read-only if it repeats elements.
+  TensorView broadcast_to(const Dims& shape) const;
+  /// The same bytes as another dtype. For one of another size the last axis must have no gaps, and
+  /// its length changes.
+  TensorView reinterpret(DType dtype) const;
+  /// Any layout inside the bytes that this view spans. `offset` counts elements from its first.
+  TensorView as_strided(const Dims& shape, const Dims& strides, std::int64_t offset = 0) const;
 
  private:
+  TensorView with_layout(const Dims& shape, const Dims& strides, std::int64_t offset,
+                         DType dtype) const;
+
   void* data_ = nullptr;
   std::int64_t size_ = 0;
   std::size_t nbytes_ = 0;

@@ -50,6 +50,6 @@ nb::object from_text(std::string_view text);
 // `Stream` itself is bound as `tb.Stream`, so `nb::cast` makes one.
 
 /// The name of the object's type, for errors.
-std::string type_name(nb::handle object);
+std::string class_name(nb::handle object);
 
 }  // namespace tensorbus::python

@@ -1,4 +1,5 @@
 tensorbus_require(dlpack)
 tensorbus_add_part(tensor
-  SOURCES device.cpp dims.cpp dtype.cpp host_copy.cpp layout.cpp view.cpp
+  SOURCES device.cpp dims.cpp dlpack.cpp dtype.cpp host_copy.cpp layout.cpp view.cpp
+    view_operations.cpp
   USES deps::dlpack)

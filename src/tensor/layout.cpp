@@ -65,6 +65,11 @@ ByteRange byte_range(const Dims& shape, const Dims& strides, DType dtype) {
       fail<ArgumentError>("the strides ", strides, " of the shape ", shape, " overflow 63 bits");
     }
   }
+  std::int64_t span = 0;
+  if (__builtin_sub_overflow(past_highest, lowest, &span)) {
+    fail<ArgumentError>("the strides ", strides, " of the shape ", shape, " overflow 63 bits");
+  }
+  bytes_of(span, dtype, shape);
   return {bytes_of(lowest, dtype, shape), bytes_of(past_highest, dtype, shape)};
 }
 

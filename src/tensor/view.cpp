@@ -12,22 +12,16 @@ namespace tensorbus {
 using detail::fail;
 
 TensorView::TensorView(void* data, const Dims& shape, DType dtype, Device device)
-    : data_(data),
-      size_(element_count(shape)),
-      nbytes_(byte_count(shape, dtype)),
-      device_(device),
-      dtype_(dtype),
-      shape_(shape),
-      strides_(contiguous_strides(shape)) {
-  if (!dtype.is_valid()) fail<ArgumentError>(dtype, " is no dtype that DLPack defines");
-  if (!data && size_ > 0) fail<ArgumentError>("a view of ", *this, " has a null pointer");
-}
+    : TensorView(data, shape, contiguous_strides(shape), dtype, device) {}
 
 TensorView::TensorView(void* data, const Dims& shape, const Dims& strides, DType dtype,
                        Device device)
-    : TensorView(data, shape, dtype, device) {
+    : data_(data), device_(device), dtype_(dtype), shape_(shape), strides_(strides) {
+  if (!dtype.is_valid()) fail<ArgumentError>(dtype, " is no dtype that DLPack defines");
+  size_ = element_count(shape);
+  nbytes_ = byte_count(shape, dtype);
   byte_range(shape, strides, dtype);
-  strides_ = strides;
+  if (!data && size_ > 0) fail<ArgumentError>("a view of ", *this, " has a null pointer");
 }
 
 void* TensorView::mutable_data() const {
@@ -39,6 +33,16 @@ bool TensorView::is_contiguous() const {
   if (size_ == 0) return true;
   std::int64_t expected = 1;
   for (std::size_t axis = rank(); axis-- > 0;) {
+    if (shape_[axis] != 1 && strides_[axis] != expected) return false;
+    expected *= shape_[axis];
+  }
+  return true;
+}
+
+bool TensorView::is_fortran_contiguous() const {
+  if (size_ == 0) return true;
+  std::int64_t expected = 1;
+  for (std::size_t axis = 0; axis < rank(); ++axis) {
     if (shape_[axis] != 1 && strides_[axis] != expected) return false;
     expected *= shape_[axis];
   }

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <optional>
+
+#include "dtype.hpp"
+#include "stream.hpp"
+#include "tensor_object.hpp"
+
+struct DLPackExchangeAPI;
+
+// The ways into a view. Each importer sets `Viewed::stream` to the stream on which its producer
+// left the data; `import_array` then orders the caller's stream after that one.
+
+namespace tensorbus::python {
+
+enum class Protocol : std::uint8_t { any, dlpack, cuda_array_interface, array_interface, buffer };
+
+/// The libraries that have a fast path, or that need special care.
+enum class Library : std::uint8_t { other, numpy, torch, cupy, jax };
+
+/// What is known of an array's type.
+struct Producer {
+  Library library = Library::other;
+  /// False for a subclass that may export something else than its base would.
+  bool has_fast_path = false;
+  bool is_masked = false;
+  const DLPackExchangeAPI* exchange_api = nullptr;
+};
+
+/// Cached by type.
+Producer producer_of(nb::handle array);
+
+struct Request {
+  nb::handle array;
+  const StreamArgument& stream;
+  Protocol protocol = Protocol::any;
+  /// If set, a layout that no view can express is not refused. The result is then a view of its
+  /// bytes in the right order, with two more axes, and this receives its dtype.
+  std::optional<DType>* repairable = nullptr;
+  Producer producer = producer_of(array);
+};
+
+Viewed import_array(const Request& request);
+/// As `to_tensor_or_copy`.
+Viewed import_or_copy(nb::handle array, const StreamArgument& stream);
+
+/// Memory as every protocol but DLPack describes it.
+struct ByteLayout {
+  void* data = nullptr;
+  Dims shape;
+  Dims strides;
+  StoredType type;
+  Device device;
+  bool readonly = false;
+};
+
+/// Throws `ExchangeError` for what a view cannot express, unless that is `repairable`.
+TensorView to_view(ByteLayout& layout, const Request& request);
+Dims contiguous_byte_strides(const Dims& shape, DType dtype);
+[[noreturn]] void refuse_dtype(const Request& request, const std::string& dtype);
+
+// import_libraries.cpp
+Viewed import_numpy(const Request& request);
+Viewed import_cupy(const Request& request);
+/// Refuses a tensor whose memory does not hold its values, or that needs gradients.
+void check_torch(nb::handle tensor, bool may_be_complex);
+/// The tensor itself if `check_torch` passes it, or else one with the same values that does.
+nb::object resolve_torch(nb::handle tensor);
+/// The stream that the producer queues work on at present, if it has a way to say.
+std::optional<Stream> current_stream(const Producer& producer, Device device);
+
+// import_dlpack.cpp. Those that return an optional give nothing for an array that lacks the way.
+std::optional<Viewed> import_exchange_api(const Request& request);
+std::optional<Viewed> import_dlpack(const Request& request);
+
+// import_interface.cpp
+std::optional<Viewed> import_cuda_array_interface(const Request& request);
+std::optional<Viewed> import_array_interface(const Request& request);
+std::optional<Viewed> import_buffer(const Request& request);
+
+}  // namespace tensorbus::python

@@ -1,0 +1,18 @@
+#include "module.hpp"
+
+#include "keeper.hpp"
+#include "tensorbus/memory.hpp"
+
+NB_MODULE(_core, module) {
+  using namespace tensorbus::python;
+  // Objects that a daemon thread or another library holds at exit are no fault of the user's.
+  nanobind::set_leak_warnings(false);
+  watch_interpreter();
+  module.doc() = "The compiled part of tensorbus. Use it through the package.";
+  module.attr("__version__") = tensorbus::version();
+  bind_errors(module);
+  bind_stream(module);
+  bind_tensor(module);
+  bind_view(module);
+  bind_memory(module);
+}

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+// The parts of `tensorbus._core`, in the order in which they are bound.
+
+namespace tensorbus::python {
+
+void bind_errors(nanobind::module_& module);
+void bind_stream(nanobind::module_& module);
+void bind_tensor(nanobind::module_& module);
+void bind_view(nanobind::module_& module);
+void bind_memory(nanobind::module_& module);
+
+}  // namespace tensorbus::python

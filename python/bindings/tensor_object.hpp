@@ -1,0 +1,66 @@
+#pragma once
+
+#include "convert.hpp"
+
+// `tb.Tensor` is a plain CPython type: nanobind's instances take as long to make as a whole import
+// may.
+
+namespace tensorbus::python {
+
+/// What a `tb.Tensor` holds.
+struct Viewed {
+  /// Memory that Python owns has no storage here, so that the garbage collector sees every
+  /// reference, and an import allocates nothing.
+  Tensor tensor;
+  /// The stream on which the contents are valid. Empty if no work is known to be pending.
+  Stream stream;
+  nb::object owner;
+  /// What else keeps the memory alive, such as a buffer export or a DLPack capsule.
+  nb::object keeper;
+  /// Host memory that its producer says a GPU can address.
+  bool pinned = false;
+
+  /// The tensor with a storage, for use beyond this object's life.
+  Tensor share() const;
+};
+
+struct TensorObject {
+  PyObject head;
+  PyObject* weak_references;
+  Viewed viewed;
+};
+
+bool is_tensor_object(nb::handle object);
+inline const Viewed& viewed_by(nb::handle tensor) {
+  return reinterpret_cast<const TensorObject*>(tensor.ptr())->viewed;
+}
+/// As `viewed_by`, for the `self` of a method that nanobind binds, and whose type it cannot check.
+const Viewed& viewed_by_self(nb::handle self);
+
+nb::object make_tensor_object(Viewed&& viewed);
+
+inline bool runs_backwards(const TensorView& view) {
+  return std::ranges::any_of(view.strides(), [](std::int64_t stride) { return stride < 0; });
+}
+
+template <class Function, class... Extra>
+void add_method(nb::handle type, const char* name, Function&& function, const Extra&... extra) {
+  nb::cpp_function_def(std::forward<Function>(function), nb::scope(type), nb::name(name),
+                       nb::is_method(), extra...);
+}
+
+// tensor_methods.cpp
+PyObject* index_tensor(PyObject* self, PyObject* key) noexcept;
+void add_view_methods(nb::handle type);
+
+// export_dlpack.cpp
+void add_dlpack_methods(nb::handle type);
+
+// export_array.cpp
+int export_buffer(PyObject* self, Py_buffer* buffer, int flags) noexcept;
+void release_buffer(PyObject* self, Py_buffer* buffer) noexcept;
+nb::object array_interface(const Viewed& viewed);
+nb::object cuda_array_interface(const Viewed& viewed);
+void add_array_methods(nb::handle type);
+
+}  // namespace tensorbus::python
