@@ -1,5 +1,6 @@
 add_subdirectory(tensor)
 add_subdirectory(memory)
+add_subdirectory(bus)
 
 # All parts make one shared library, so that everything in a process shares one state.
 get_property(parts GLOBAL PROPERTY TENSORBUS_PARTS)

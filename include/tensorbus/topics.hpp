@@ -18,6 +18,7 @@ struct ProcessInfo {
 
 /// What one subscriber has of a publisher's memory.
 struct HolderInfo {
+  std::uint64_t subscriber_id = 0;
   ProcessInfo process;
   std::size_t queued = 0;
   std::size_t held = 0;

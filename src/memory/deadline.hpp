@@ -15,17 +15,15 @@ class Deadline {
  public:
   using Clock = std::chrono::steady_clock;
 
-  explicit Deadline(Timeout timeout) : timeout_(timeout) {
-    // Longer ones, such as `nanoseconds::max()`, would overflow the clock.
-    if (timeout_ > std::chrono::years(100)) timeout_.reset();
-  }
+  explicit Deadline(Timeout timeout) : timeout_(timeout.value_or(Clock::duration::max())) {}
 
   /// No value if there is no limit; never negative.
   Timeout remaining() {
-    if (!timeout_) return {};
-    if (timeout_->count() <= 0) return Clock::duration::zero();
+    // Such a long one would overflow the clock.
+    if (timeout_ > std::chrono::years(100)) return {};
+    if (timeout_.count() <= 0) return Clock::duration::zero();
     const auto now = Clock::now();
-    if (end_ == Clock::time_point{}) end_ = now + *timeout_;
+    if (end_ == Clock::time_point{}) end_ = now + timeout_;
     return std::max(end_ - now, Clock::duration::zero());
   }
   bool has_passed() { return remaining() == Clock::duration::zero(); }
@@ -39,7 +37,7 @@ class Deadline {
   }
 
  private:
-  Timeout timeout_;
+  Clock::duration timeout_;
   Clock::time_point end_;
 };
 

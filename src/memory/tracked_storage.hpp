@@ -26,27 +26,28 @@ class TrackedStorage : public Storage {
   virtual const std::shared_ptr<detail::Segment>* segment_at(const void* pointer) const = 0;
   /// Whether this process decides when the memory is reused, and so may publish it.
   virtual bool is_publishable() const = 0;
-  virtual void freeze() noexcept { set_frozen(true); }
 
   void record_stream(const Stream& stream);
-  /// Adds the work queued on the recorded streams to `fence`.
-  /// Returns false if one of them is being captured.
-  [[nodiscard]] bool add_streams_to(detail::Fence& fence);
+  /// Makes the memory read-only, and turns the work queued on its streams into `written()`. The
+  /// streams are forgotten, since readers may hold the memory for longer than those live.
+  /// Does nothing a second time. Throws `Error` while one of them is being captured.
+  void freeze();
+  /// Does not change from `freeze` until the memory is recycled.
+  const detail::Fence& written() const { return written_; }
 
   bool is_inherited() const { return origin_.is_inherited(); }
 
  protected:
   virtual void recycle() noexcept = 0;
-  void forget_streams();
 
  private:
   void dispose() noexcept final;
   bool is_out_of_use() noexcept;
 
   detail::Origin origin_;
-  std::atomic<bool> has_streams_{false};  // Spares host memory the mutex.
   std::mutex mutex_;
   std::vector<Stream> streams_;
+  detail::Fence written_;
   detail::Fence last_use_;
 };
 

@@ -17,3 +17,10 @@ extern "C" {
 [[gnu::visibility("default")]] int simulated_gpu_events_created();
 [[gnu::visibility("default")]] int simulated_gpu_pins();
 }
+
+namespace tensorbus::testing {
+void* simulated_gpu_symbol(const char* name);
+}
+#define SIMULATED_GPU(name)                          \
+  reinterpret_cast<decltype(&simulated_gpu_##name)>( \
+      ::tensorbus::testing::simulated_gpu_symbol("simulated_gpu_" #name))

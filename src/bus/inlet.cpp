@@ -1,0 +1,195 @@
+#include "bus/inlet.hpp"
+
+#include <algorithm>
+
+namespace tensorbus::detail {
+namespace {
+
+constexpr auto relaxed = std::memory_order_relaxed;
+constexpr std::size_t most_segments = 65536;
+// Rings are not read one by one, which would cost each wake-up a system call. A socket holds some
+// hundreds of them.
+constexpr unsigned wakeups_between_drains = 32;
+
+std::shared_ptr<Channel> open_channel(const PeerName& subscriber, const Hello& hello,
+                                      const Packet& packet, bool is_local) {
+  if (packet.descriptors.size() != 2) throw Malformed("its hello lacks the ring");
+  if (is_local) {
+    if (auto channel = LocalChannels::instance().accept(hello.publisher_id, subscriber.id)) {
+      return channel;
+    }
+    throw Malformed("it claims to be in this process");
+  }
+  try {
+    return std::make_shared<Channel>(Channel{SharedFile::map(
+        packet.descriptors[1], subscriber.ring.bytes(), SharedFile::Writers::everyone)});
+  } catch (const Error& error) {
+    throw Malformed(error.what());
+  }
+}
+
+}  // namespace
+
+Inlet::Inlet(const PeerName& subscriber, Descriptor socket, const Hello& hello, Packet& packet,
+             std::shared_ptr<HeldCount> subscriber_held)
+    : socket_(std::move(socket)),
+      hello_(hello),
+      pid_(peer_of(socket_).pid),
+      is_local_(hello.is_local != 0),
+      channel_(open_channel(subscriber, hello, packet, is_local_)),
+      ring_(channel_->ring.data(), subscriber.ring),
+      subscriber_held_(std::move(subscriber_held)) {
+  bell_ = std::move(packet.descriptors[0]);
+  if (hello.device == host_id) device = Device::cpu();
+}
+
+void Inlet::read_control_packets() {
+  has_unread_control_ = true;
+  Packet packet;
+  while (!has_ended_) {
+    const Transfer outcome = receive_packet(socket_, packet);
+    has_ended_ = outcome == Transfer::hung_up;
+    if (outcome != Transfer::done) break;
+    const Control control = read_control(packet.bytes);
+    if (const auto* retired = std::get_if<SegmentRetired>(&control)) {
+      segments_.erase(retired->id);
+      continue;
+    }
+    const auto* added = std::get_if<SegmentAdded>(&control);
+    if (!added || packet.descriptors.size() != 1 || segments_.size() >= most_segments) {
+      throw Malformed("it sent a packet that has no place on a link");
+    }
+    Announced& announced = segments_[added->id] = {added->size, std::move(packet.descriptors[0])};
+    // Mapping at once frees the descriptor. A GPU's segments wait for the receiving thread, so that
+    // a process which never receives starts no GPU context.
+    try {
+      if (hello_.device == host_id) mapped(announced);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): whoever needs it tries again.
+    }
+  }
+  has_unread_control_ = false;
+}
+
+const std::shared_ptr<Segment>& Inlet::mapped(Announced& announced) {
+  if (!announced.segment) {
+    announced.segment = Backend::of(*device).map(*device, announced.descriptor, announced.size);
+    announced.descriptor = {};
+  }
+  return announced.segment;
+}
+
+bool Inlet::take_in_hand() {
+  if (in_hand_) return true;
+  in_hand_ = ring_.take();
+  if (in_hand_ && ring_.must_wake_publisher()) ring_bell(bell_);
+  return in_hand_.has_value();
+}
+
+bool Inlet::knows_all_segments() const {
+  return is_local_ ||
+         std::all_of(envelope_.items.begin(), envelope_.items.end(),
+                     [&](const auto& item) { return segments_.contains(item.segment); });
+}
+
+void Inlet::unpack(Lease& lease, const Stream& stream) {
+  const Parcel* parcel = is_local_ ? channel_->parcels[in_hand_->ticket].get() : nullptr;
+  lease.sequence = envelope_.sequence;
+  lease.stamp_ns = wrapping_add(in_hand_->sent_ns, envelope_.stamp_after_sent_ns);
+  lease.frame_id = envelope_.frame_id;
+  lease.names.resize(envelope_.items.size());
+  for (std::size_t i = 0; i < envelope_.items.size(); ++i) {
+    const Envelope::Item& item = envelope_.items[i];
+    if (parcel) {
+      lease.segments.push_back(parcel->segments[i]);
+    } else if (const auto found = segments_.find(item.segment); found != segments_.end()) {
+      lease.segments.push_back(mapped(found->second));
+    } else {
+      throw Malformed("a tensor lies in a segment that was never announced");
+    }
+    lease.names[i] = item.name;
+    lease.bytes += lease.views.emplace_back(item.view_in(*lease.segments.back())).nbytes();
+  }
+  if (parcel && !device->is_cpu()) parcel->hold_back(stream);
+  lease.record_stream(stream);
+}
+
+Ref<Lease> Inlet::take(const Stream& stream, std::int64_t& sent_ns) {
+  if (!take_in_hand()) return {};
+  bool may_try_again = false;
+  try {
+    envelope_.read(in_hand_->envelope);
+    if (!knows_all_segments()) {
+      // The announcement was sent first, but the service thread has not come to it.
+      may_try_again = true;
+      read_control_packets();
+      may_try_again = false;
+    }
+    Ref<Lease> lease = new_lease();
+    unpack(*lease, stream);
+    lease->ticket = in_hand_->ticket;
+    held_.fetch_add(1, relaxed);
+    held_bytes_.fetch_add(lease->bytes, relaxed);
+    sent_ns = in_hand_->sent_ns;
+    in_hand_.reset();
+    return lease;
+  } catch (const Error&) {
+    if (!may_try_again) discard();
+    throw;
+  }
+}
+
+void Inlet::discard() {
+  if (!take_in_hand()) return;
+  give_back(std::exchange(in_hand_, std::nullopt)->ticket);
+  ++discarded_;
+}
+
+void Inlet::set_state(ReaderState state) {
+  ring_.set_state(state);
+  if (ring_.must_wake_publisher()) ring_bell(bell_);
+}
+
+std::uint64_t Inlet::leave() {
+  if (in_hand_) discard();
+  set_state(ReaderState::left);
+  segments_.clear();
+  bell_ = {};
+  return has_ended_ ? ring_.dropped_in_all() + discarded_ : dropped();
+}
+
+void Inlet::request_wakeup() {
+  if (++wakeup_requests_ % wakeups_between_drains == 0) drain_bell(bell_);
+  ring_.request_wakeup();
+}
+
+bool Inlet::is_at_quota() const {
+  return held_.load(relaxed) >= 2 && held_bytes() >= hello_.held_bytes_limit;
+}
+
+Ref<Lease> Inlet::new_lease() {
+  Ref<Lease> lease(spares_.take());
+  lease->inlet = shared_from_this();
+  lease->ticket.reset();
+  lease->bytes = 0;
+  subscriber_held_->fetch_add(1, relaxed);
+  return lease;
+}
+
+void Inlet::give_back(Ticket ticket) {
+  const std::lock_guard lock(return_mutex_);
+  ring_.give_back(ticket);
+}
+
+void Inlet::take_back(Lease* lease) noexcept {
+  if (lease->ticket) {
+    give_back(*lease->ticket);
+    held_.fetch_sub(1, relaxed);
+    held_bytes_.fetch_sub(lease->bytes, relaxed);
+  }
+  spares_.put_back(lease);
+  // Release: a take that sees the lower count comes after the ticket's return, so the publisher
+  // always has a ticket for the entry that the take frees.
+  subscriber_held_->fetch_sub(1, std::memory_order_release);
+}
+
+}  // namespace tensorbus::detail

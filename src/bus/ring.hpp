@@ -1,0 +1,127 @@
+#pragma once
+
+// The shared memory between one publisher and one subscriber: a queue of envelopes one way, and a
+// queue of returned tickets the other. Either side may die or stop between any two instructions,
+// and neither trusts what it reads here. tests/bus/protocol.pml is a model of it.
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace tensorbus::detail {
+
+/// Stands for one delivery, from the moment it is queued until it is dropped or released.
+using Ticket = std::uint32_t;
+
+struct RingShape {
+  std::size_t depth = 0;
+  std::size_t max_held = 0;
+
+  std::size_t tickets() const { return depth + max_held; }
+  std::size_t bytes() const;
+};
+
+enum class ReaderState : std::uint32_t { invited, joined, left };
+
+/// Where things lie in the ring's memory, which starts as zeros.
+class RingMemory {
+ protected:
+  using Word = std::atomic<std::uint64_t>;
+  struct Header;
+  struct Entry;
+
+  RingMemory(std::byte* memory, RingShape shape);
+  Entry& entry(std::uint64_t position) const;
+  Word& return_cell(std::uint64_t count) const { return returns_[count & return_mask_]; }
+
+  friend struct RingShape;
+  std::uint64_t depth_;
+  Header* header_;
+
+ private:
+  Word* returns_;
+  std::uint64_t return_mask_;
+  Entry* entries_;
+};
+
+class RingWriter : RingMemory {
+ public:
+  RingWriter(std::byte* memory, RingShape shape);
+
+  /// Counts a message as meant for this reader. If it is never pushed, the reader counts a drop.
+  void count_offered();
+  /// Counts an offered message that will not be pushed.
+  void count_skipped();
+
+  /// Whether the push after `ahead` more would find its entry free.
+  bool has_room(std::size_t ahead) const;
+  /// Drops the message that is in the next push's way, unless the reader takes it first.
+  std::optional<Ticket> make_room() { return drop(position_); }
+  /// Drops the oldest message that still waits.
+  std::optional<Ticket> drop_oldest();
+  /// Needs room. Returns whether the reader must be woken.
+  [[nodiscard]] bool push(Ticket ticket, std::int64_t sent_ns, std::string_view envelope);
+  std::size_t queued() const;
+  /// Fetches the next entry's cache line early, to take that miss out of the hand-off.
+  void prefetch() const;
+
+  /// The next ticket that the reader gave back. It is the reader's word, so check it.
+  std::optional<Ticket> pop_returned();
+
+  ReaderState reader_state() const;
+  /// Asks to be woken by the reader's next take or change of state. Look again afterwards.
+  void request_wakeup();
+
+ private:
+  std::optional<Ticket> drop(std::uint64_t replacing_position);
+
+  std::uint64_t position_ = 1;  // Of the next push.
+  std::uint64_t returns_seen_ = 0;
+  std::uint64_t offered_ = 0;
+  std::uint64_t skipped_ = 0;
+  std::vector<Ticket> tickets_;  // What each entry holds, where the reader cannot change it.
+};
+
+class RingReader : RingMemory {
+ public:
+  struct Taken {
+    Ticket ticket;
+    std::int64_t sent_ns;
+    std::string_view envelope;  // Valid until the next take.
+  };
+
+  RingReader(std::byte* memory, RingShape shape);
+
+  // These two pass over what was dropped, and throw `Malformed`.
+  /// When the oldest waiting message was sent.
+  std::optional<std::int64_t> peek();
+  std::optional<Taken> take();
+
+  /// As of the last peek or take.
+  std::size_t queued() const;
+  std::uint64_t dropped() const;
+  /// For when the publisher has gone and nothing waits: this includes what it never pushed.
+  std::uint64_t dropped_in_all() const;
+
+  /// Unlike the rest, this may run on another thread than takes do, though on one at a time.
+  void give_back(Ticket ticket);
+
+  void set_state(ReaderState state);
+  /// Asks to be woken by the next push. Look again afterwards.
+  void request_wakeup();
+  void cancel_wakeup();
+  /// Call it after a take or a change of state.
+  [[nodiscard]] bool must_wake_publisher();
+
+ private:
+  std::uint64_t position_ = 1;  // Of the next take.
+  std::uint64_t taken_ = 0;
+  std::uint64_t returned_ = 0;
+  std::size_t tickets_;
+  std::vector<std::uint64_t> copy_;
+};
+
+}  // namespace tensorbus::detail
