@@ -24,7 +24,7 @@ function(tensorbus_add_test name)
   target_link_libraries(${name} PRIVATE ${test_USES} GTest::gtest_main)
   add_dependencies(tests ${name})
   gtest_discover_tests(${name}
-    DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+    TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
     PROPERTIES LABELS ${test_LABEL} TIMEOUT 120 ENVIRONMENT ORT_DISABLE_TELEMETRY=1)
 endfunction()
 

@@ -1,2 +1,3 @@
 # One folder of tests for each part.
 add_subdirectory(support)
+add_subdirectory(bus)

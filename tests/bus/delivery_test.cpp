@@ -30,10 +30,11 @@ TEST_F(Deliveries, PeersOfOneProcessMeetInEitherOrderWithNoWait) {
 
 TEST_F(Deliveries, NamesShapesAndStampsCrossProcesses) {
   const Dims many_axes = std::vector<std::int64_t>(max_rank, 1);
-  const std::vector<TensorSpec> specs{{"image", {3, 5, 7}, dtypes::uint32},
-                                      {"größe/../x", {}, dtypes::bfloat16},
-                                      {"none", {0, 4}, dtypes::float32},
-                                      {std::string(limits::name_bytes, 'n'), many_axes, dtypes::int8}};
+  const std::vector<TensorSpec> specs{
+      {"image", {3, 5, 7}, dtypes::uint32},
+      {"größe/../x", {}, dtypes::bfloat16},
+      {"none", {0, 4}, dtypes::float32},
+      {std::string(limits::name_bytes, 'n'), many_axes, dtypes::int8}};
   Child reader([&](const Line&) {
     Subscriber subscriber("t");
     const Message message = next(subscriber);
@@ -68,7 +69,8 @@ TEST_F(Deliveries, LosslessDeliversEveryMessageOfEveryPublisherAsSizesChange) {
   const auto publish = [&](const Line&) {
     Publisher publisher("t");
     ASSERT_TRUE(publisher.wait_for_subscribers(2, patiently));
-    for (std::uint32_t i = 0; i < count; ++i) send_frame(publisher, i, size_of(i), {.stamp_ns = getpid()});
+    for (std::uint32_t i = 0; i < count; ++i)
+      send_frame(publisher, i, size_of(i), {.stamp_ns = getpid()});
   };
   const auto subscribe = [&](std::size_t depth) {
     Subscriber subscriber("t", {.depth = depth, .delivery = Delivery::lossless});
@@ -257,7 +259,8 @@ TEST_F(Deliveries, InputPastALimitIsRefusedWithThatLimit) {
   Publisher publisher(longest);
   const auto loan = [&](std::size_t count, std::size_t name_bytes) {
     std::vector<TensorSpec> specs(count, {"", {1, 2, 3, 4}, dtypes::uint8});
-    for (std::size_t i = 0; i < count; ++i) specs[i].name = std::to_string(i + 100) + std::string(name_bytes - 3, 'n');
+    for (std::size_t i = 0; i < count; ++i)
+      specs[i].name = std::to_string(i + 100) + std::string(name_bytes - 3, 'n');
     publisher.loan(specs, {.frame_id = std::string(limits::name_bytes, 'f')}).publish();
   };
   loan(limits::tensors, 81);
@@ -268,10 +271,12 @@ TEST_F(Deliveries, InputPastALimitIsRefusedWithThatLimit) {
   EXPECT_TRUE(refuses([&] { loan(1, 256); }, {"255", "256"}));
   const std::vector<TensorSpec> twins(2, {"x", {1}, dtypes::uint8});
   EXPECT_TRUE(refuses([&] { publisher.loan(twins); }, {"'x'"}));
-  EXPECT_TRUE(refuses([&] { publisher.loan({1}, dtypes::uint8, {.frame_id = "\xFF"}); }, {"UTF-8"}));
+  EXPECT_TRUE(
+      refuses([&] { publisher.loan({1}, dtypes::uint8, {.frame_id = "\xFF"}); }, {"UTF-8"}));
   EXPECT_TRUE(refuses([&] { publisher.loan({-1}, dtypes::uint8); }, {"negative"}));
   EXPECT_TRUE(refuses([&] { publisher.loan({INT64_C(1) << 62, 4}, dtypes::uint8); }, {"overflow"}));
-  EXPECT_TRUE(throws<LimitError>([&] { publisher.loan({INT64_C(1) << 62}, dtypes::uint8); }, {"limit"}));
+  EXPECT_TRUE(
+      throws<LimitError>([&] { publisher.loan({INT64_C(1) << 62}, dtypes::uint8); }, {"limit"}));
 }
 
 }  // namespace

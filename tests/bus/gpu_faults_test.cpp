@@ -33,7 +33,8 @@ TEST_F(SimulatedGpu, AMessageCrossesToAnotherGpuAsOneCountedCopy) {
   Subscriber subscriber("t", {.device = second});
   Publisher publisher("t", {.device = gpu});
   send_frame(publisher, 5, mebibyte);
-  EXPECT_TRUE(throws<ArgumentError>([&] { next(subscriber, Stream::create(gpu)); }, {"cuda:0", "cuda:1"}));
+  EXPECT_TRUE(
+      throws<ArgumentError>([&] { next(subscriber, Stream::create(gpu)); }, {"cuda:0", "cuda:1"}));
   const Tensor tensor = next(subscriber).tensor();
   EXPECT_EQ(tensor.device(), second);
   EXPECT_TRUE(is_frame(tensor, 5));
@@ -58,7 +59,8 @@ TEST_F(SimulatedGpu, APluginThatFailsToLoadIsNamedWithTheReason) {
              setenv("TENSORBUS_PLUGIN_DIR", folder_.c_str(), 1);
              EXPECT_TRUE(throws<Error>([] { Publisher("t", {.device = gpu}); }, words));
              EXPECT_FALSE(backends().at(1).problem.empty());
-           }).finish();
+           })
+        .finish();
   };
   EXPECT_TRUE(is_refused({"cuda:0", "not installed", folder_}));
   std::ofstream(folder_ + "/libtensorbus_cuda.so") << std::string(4096, 'x');

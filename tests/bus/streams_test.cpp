@@ -199,7 +199,8 @@ TEST_F(Streams, SendTakesAnyLayoutFromEitherDeviceAndFreesTheSourceAtOnce) {
     const Tensor frame = allocate({words}, dtypes::uint32, gpu, stream);
     launch_fill(frame, 3, stream, slowly);
     auto* second_column = static_cast<std::uint32_t*>(wide.mutable_data()) + 1;
-    const Tensor column(TensorView(second_column, {words}, {2}, dtypes::uint32, gpu), wide.storage());
+    const Tensor column(TensorView(second_column, {words}, {2}, dtypes::uint32, gpu),
+                        wide.storage());
     copy(column, frame, stream);
     publisher.send(column, {.stream = stream});
 
@@ -283,7 +284,8 @@ TEST_F(Streams, ManyMessagesLeaveEventsAndMemoryFlat) {
 TEST_F(Streams, AChildOfAProcessThatUsesCudaIsToldToSpawn) {
   require_device(gpu);
   EXPECT_TRUE(Child([](const Line&) {
-                EXPECT_TRUE(throws<Error>([] { Publisher("t", {.device = gpu}); }, {"fork()", "spawn"}));
+                EXPECT_TRUE(
+                    throws<Error>([] { Publisher("t", {.device = gpu}); }, {"fork()", "spawn"}));
               }).finish());
   EXPECT_TRUE(throws<Error>([] { Publisher("t", {.device = "cuda:99"}); }, {"cuda:99", "sees"}));
 }

@@ -173,8 +173,9 @@ TEST_F(Waiting, ASteadyHandOffNeitherAllocatesNorCallsTheKernel) {
     Subscriber subscriber(from, {.spin = patiently});
     Publisher publisher(to);
     ASSERT_TRUE(publisher.wait_for_subscribers(1, patiently));
-    const std::vector<TensorSpec> specs{{"a name too long for a small string", {8, 8}, dtypes::uint8},
-                                        {"b", {100}, dtypes::float32}};
+    const std::vector<TensorSpec> specs{
+        {"a name too long for a small string", {8, 8}, dtypes::uint8},
+        {"b", {100}, dtypes::float32}};
     const SendOptions options{.frame_id = "a frame too long for a small string"};
     // More at once than the loop below ever has out.
     for (int round = 0; round < 8; ++round) {

@@ -23,7 +23,8 @@ BusTest::~BusTest() {
 
 std::size_t BusTest::socket_files() const {
   std::size_t count = 0;
-  for (const auto& entry : fs::recursive_directory_iterator(folder_)) count += !entry.is_directory();
+  for (const auto& entry : fs::recursive_directory_iterator(folder_))
+    count += !entry.is_directory();
   return count;
 }
 
@@ -82,8 +83,8 @@ Footprint footprint(pid_t pid) {
   for (std::string line; std::getline(maps, line);) {
     if (line.find("memfd:tensorbus") == std::string::npos) continue;
     ++found.mappings;
-    found.mapped_bytes += std::stoull(line.substr(line.find('-') + 1), nullptr, 16) -
-                          std::stoull(line, nullptr, 16);
+    found.mapped_bytes +=
+        std::stoull(line.substr(line.find('-') + 1), nullptr, 16) - std::stoull(line, nullptr, 16);
   }
   std::ifstream status(process / "status");
   for (std::string line; std::getline(status, line);) {

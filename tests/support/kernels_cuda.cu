@@ -21,7 +21,8 @@ __device__ void pause_for(std::int64_t ns) {
 __global__ void write_words(std::uint32_t* to, const std::uint32_t* from, std::size_t count,
                             std::uint32_t seed, std::int64_t delay_ns) {
   pause_for(delay_ns);
-  for (std::size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += gridDim.x * blockDim.x) {
+  for (std::size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count;
+       i += gridDim.x * blockDim.x) {
     to[i] = from ? from[i] : frame_word(seed, i);
   }
 }

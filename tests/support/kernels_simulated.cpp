@@ -12,7 +12,8 @@ namespace {
 
 void launch(const Stream& stream, std::function<void()> work) {
   const auto run = [](void* argument) {
-    const std::unique_ptr<std::function<void()>> owned(static_cast<std::function<void()>*>(argument));
+    const std::unique_ptr<std::function<void()>> owned(
+        static_cast<std::function<void()>*>(argument));
     (*owned)();
   };
   SIMULATED_GPU(launch)(stream.on(gpu).handle(), run, new std::function(std::move(work)));
