@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <iosfwd>
 #include <span>
@@ -27,9 +28,9 @@ class TENSORBUS_API Dims {
   Dims(std::initializer_list<std::int64_t> values)
       : Dims(std::span(values.begin(), values.size())) {}
   Dims(const std::vector<std::int64_t>& values) : Dims(std::span(values)) {}
-  Dims(std::span<const std::int64_t> values) {
-    resize(values.size());
-    std::copy(values.begin(), values.end(), begin());
+  Dims(std::span<const std::int64_t> values) : size_(values.size()) {
+    if (size_ > inline_size) spill(size_);
+    for (std::size_t axis = 0; axis < size_; ++axis) data()[axis] = values[axis];
   }
   Dims(const Dims& other) : inline_(other.inline_) { take_size_of(other); }
   Dims& operator=(const Dims& other) {
@@ -64,7 +65,8 @@ class TENSORBUS_API Dims {
   const_iterator end() const { return data() + size_; }
 
   friend bool operator==(const Dims& a, const Dims& b) {
-    return std::equal(a.begin(), a.end(), b.begin(), b.end());
+    // With a predicate this stays a short loop, rather than a call of memcmp.
+    return std::equal(a.begin(), a.end(), b.begin(), b.end(), std::equal_to());
   }
 
  private:

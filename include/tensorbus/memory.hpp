@@ -18,12 +18,13 @@ inline constexpr std::size_t alignment = 256;
 TENSORBUS_API Tensor allocate(const Dims& shape, DType dtype, Device device = {},
                               const Stream& stream = {});
 
-/// Copies between any two layouts and devices. Shapes and dtypes must be equal.
+/// Copies between any two layouts and devices, which may overlap. Shapes and dtypes must be equal.
 ///
 /// With a GPU on either side the copy is queued on `stream`, and the caller does not wait, unless
 /// the destination is on the host and no stream is named. tensorbus's host memory is pinned on
-/// first use, and is not reused before the copy has finished; other memory must stay valid until
-/// then.
+/// first use. A tensor's memory is kept until the copy has finished; that of a mere view must stay
+/// valid until then. A large copy on the host is shared among threads: see
+/// `TENSORBUS_COPY_THREADS`.
 TENSORBUS_API void copy(const Tensor& destination, const Tensor& source, const Stream& stream = {});
 TENSORBUS_API void copy(const TensorView& destination, const TensorView& source,
                         const Stream& stream = {});

@@ -1,5 +1,10 @@
+#include <memory>
+
+#include "memory/completions.hpp"
+#include "memory/fence.hpp"
 #include "memory/gpu.hpp"
 #include "memory/tracked_storage.hpp"
+#include "tensor/copy_plan.hpp"
 #include "tensor/host_copy.hpp"
 #include "tensor/text.hpp"
 #include "tensorbus/error.hpp"
@@ -9,10 +14,11 @@ namespace tensorbus {
 namespace {
 
 using detail::check;
+using detail::CopyPlan;
 using detail::fail;
 using detail::Gpu;
 
-// Keeps our memory from being reused under the copy, and lets the GPU reach it directly.
+/// Keeps our memory from being reused under the copy, and lets the GPU reach it directly.
 void prepare(const Tensor& tensor, const Stream& stream) {
   TrackedStorage* storage = TrackedStorage::of(tensor);
   if (!storage) return;
@@ -20,38 +26,71 @@ void prepare(const Tensor& tensor, const Stream& stream) {
   if (const auto* segment = storage->segment_at(tensor.data())) (*segment)->pin(stream.device());
 }
 
-Dims byte_strides(const TensorView& view) {
-  Dims strides = view.strides();
-  for (std::size_t axis = 0; axis < view.rank(); ++axis) {
-    const auto item = static_cast<std::int64_t>(view.dtype().itemsize());
-    strides[axis] = view.shape()[axis] > 1 ? strides[axis] * item : 0;
-  }
-  return strides;
+Ref<Storage> foreign_storage(const Tensor& tensor) {
+  return TrackedStorage::of(tensor) ? Ref<Storage>() : tensor.storage();
 }
 
-// Both sides are contiguous, or lie on the stream's device.
-void enqueue(const Tensor& destination, const Tensor& source, const Stream& stream) {
+/// Someone else's allocator knows nothing of the stream, so its memory is held until that is done.
+void hold_foreign_memory(const Tensor& destination, const Tensor& source, const Stream& stream) {
+  struct Held {
+    Ref<Storage> destination;
+    Ref<Storage> source;
+    detail::Fence copied;
+  };
+  if (!foreign_storage(destination) && !foreign_storage(source)) return;
+  auto held = std::make_unique<Held>();
+  if (!held->copied.try_add(stream) || held->copied.empty()) return;
+  held->destination = foreign_storage(destination);
+  held->source = foreign_storage(source);
+  detail::watch_completion([watched = held.release()] {
+    try {
+      if (!watched->copied.is_reached()) return false;
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): after a fault nothing more runs.
+    }
+    delete watched;
+    return true;
+  });
+}
+
+/// Unless the plan is one run of bytes, both sides lie on the stream's device.
+void enqueue(const CopyPlan& plan, const Tensor& destination, const Tensor& source,
+             const Stream& stream) {
   prepare(destination, stream);
   prepare(source, stream);
   const Device device = stream.device();
   const Gpu& gpu = Gpu::of(device);
-  if (destination.is_contiguous() && source.is_contiguous()) {
-    check(gpu->copy(device.index(), destination.mutable_data(), source.data(), source.nbytes(),
-                    stream.handle()),
-          "copy", device);
-    return;
-  }
-  const Dims to_strides = byte_strides(destination);
-  const Dims from_strides = byte_strides(source);
-  const TensorbusStridedCopy strided{
-      destination.mutable_data(), source.data(),     source.dtype().itemsize(), source.rank(),
-      source.shape().data(),      to_strides.data(), from_strides.data()};
-  check(gpu->copy_strided(device.index(), &strided, stream.handle()), "copy", device);
+  const TensorbusStridedCopy strided{plan.to,
+                                     plan.from,
+                                     plan.run_bytes,
+                                     plan.rank(),
+                                     plan.shape.data(),
+                                     plan.to_strides.data(),
+                                     plan.from_strides.data()};
+  check(plan.rank() == 0
+            ? gpu->copy(device.index(), plan.to, plan.from, plan.run_bytes, stream.handle())
+            : gpu->copy_strided(device.index(), &strided, stream.handle()),
+        "copy", device);
+  hold_foreign_memory(destination, source, stream);
+}
+
+void enqueue(const Tensor& destination, const Tensor& source, const Stream& stream) {
+  enqueue(CopyPlan(destination, source), destination, source, stream);
 }
 
 Tensor scratch_like(const Tensor& tensor, Device device, const Stream& stream) {
   return allocate(tensor.shape(), tensor.dtype(), device, stream);
 }
+
+void copy_within_gpu(const CopyPlan& plan, const Tensor& destination, const Tensor& source,
+                     const Stream& stream) {
+  if (!plan.may_overlap()) return enqueue(plan, destination, source, stream);
+  if (plan.is_idle()) return;
+  const Tensor scratch = scratch_like(source, source.device(), stream);
+  enqueue(scratch, source, stream);
+  enqueue(destination, scratch, stream);
+}
+
+// Each side is rearranged where it lies, so a contiguous tensor on the GPU costs no kernel.
 
 void upload(const Tensor& destination, Tensor source, const Stream& stream) {
   if (!source.is_contiguous()) {
@@ -78,7 +117,7 @@ void download(const Tensor& destination, Tensor source, const Stream& stream) {
   detail::copy_on_host(destination, downloaded);
 }
 
-// Through pinned memory, since shareable blocks are mapped for one GPU only.
+/// Through pinned memory, since shareable blocks are mapped for one GPU only.
 void copy_between_gpus(const Tensor& destination, const Tensor& source, const Stream& stream) {
   const bool named_at_source = stream && stream.device() == source.device();
   const Stream from = (named_at_source ? stream : Stream()).on(source.device());
@@ -100,18 +139,22 @@ void copy(const Tensor& destination, const Tensor& source, const Stream& stream)
   }
   destination.mutable_data();
   if (source.size() == 0) return;
-  if (source.dtype().is_packed() && !(source.is_contiguous() && destination.is_contiguous())) {
-    fail<ArgumentError>("cannot copy ", source, ": packed elements must be contiguous");
-  }
-
   const Device from = source.device();
   const Device to = destination.device();
   if (from.is_cpu() && to.is_cpu()) return detail::copy_on_host(destination, source);
-  if (from == to) return enqueue(destination, source, stream.on(to));
-  if (from.is_cpu()) return upload(destination, source, stream.on(to));
-  if (!to.is_cpu()) return copy_between_gpus(destination, source, stream);
-  download(destination, source, stream.on(from));
-  if (!stream) stream.on(from).synchronize();
+
+  const CopyPlan plan(destination, source);
+  if (from == to) return copy_within_gpu(plan, destination, source, stream.on(to));
+  if (!from.is_cpu() && !to.is_cpu()) return copy_between_gpus(destination, source, stream);
+  const Stream queue = stream.on(from.is_cpu() ? to : from);
+  if (plan.rank() == 0) {
+    enqueue(plan, destination, source, queue);
+  } else if (from.is_cpu()) {
+    upload(destination, source, queue);
+  } else {
+    download(destination, source, queue);
+  }
+  if (to.is_cpu() && !stream) queue.synchronize();
 }
 
 void copy(const TensorView& destination, const TensorView& source, const Stream& stream) {

@@ -1,5 +1,5 @@
 tensorbus_require(dlpack)
 tensorbus_add_part(tensor
-  SOURCES device.cpp dims.cpp dlpack.cpp dtype.cpp host_copy.cpp layout.cpp view.cpp
-    view_operations.cpp
-  USES deps::dlpack)
+  SOURCES copy_kernels.cpp copy_plan.cpp copy_threads.cpp device.cpp dims.cpp dlpack.cpp dtype.cpp
+    host_copy.cpp layout.cpp view.cpp view_operations.cpp
+  USES deps::dlpack Threads::Threads)

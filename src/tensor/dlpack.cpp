@@ -5,6 +5,7 @@
 
 #include "tensor/text.hpp"
 #include "tensorbus/error.hpp"
+#include "tensorbus/layout.hpp"
 
 namespace tensorbus {
 namespace {
@@ -89,11 +90,11 @@ TensorView from_dlpack(const DLTensor& tensor, std::uint64_t flags) {
   const DType dtype = from_dlpack(tensor.dtype, flags);
   const Device device = from_dlpack(tensor.device);
   try {
-    TensorView view = tensor.strides
-                          ? TensorView(data, shape, Dims({tensor.strides, rank}), dtype, device)
-                          : TensorView(data, shape, dtype, device);
-    if (flags & DLPACK_FLAG_BITMASK_READ_ONLY) view.make_readonly();
-    return view;
+    const Dims strides = tensor.strides ? Dims({tensor.strides, rank}) : contiguous_strides(shape);
+    if (flags & DLPACK_FLAG_BITMASK_READ_ONLY) {
+      return {static_cast<const void*>(data), shape, strides, dtype, device};
+    }
+    return {data, shape, strides, dtype, device};
   } catch (const ArgumentError& error) {
     fail<ExchangeError>("the DLPack tensor is malformed: ", error.what());
   }

@@ -4,7 +4,8 @@
 
 namespace tensorbus::detail {
 
-/// Copies between two host layouts. The caller has checked that shapes and dtypes are equal.
+/// Copies between two host layouts, which may overlap. The caller has checked that shapes and
+/// dtypes are equal.
 void copy_on_host(const TensorView& destination, const TensorView& source);
 
 }  // namespace tensorbus::detail

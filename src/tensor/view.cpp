@@ -1,15 +1,35 @@
 #include "tensorbus/view.hpp"
 
+#include <optional>
 #include <ostream>
 
 #include "tensor/text.hpp"
 #include "tensorbus/error.hpp"
 #include "tensorbus/layout.hpp"
 #include "tensorbus/tensor.hpp"
+#include "tensorbus/typed_view.hpp"
 
 namespace tensorbus {
+namespace {
 
 using detail::fail;
+
+/// One pass, for the usual layout: not empty, and too far from 63 bits for any size to overflow.
+std::optional<std::int64_t> quick_element_count(const Dims& shape, const Dims& strides) {
+  constexpr std::int64_t far = std::int64_t{1} << 48;
+  if (shape.size() != strides.size()) return {};
+  std::int64_t count = 1;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    std::int64_t reach = 0;
+    if (shape[axis] <= 0 || __builtin_mul_overflow(count, shape[axis], &count) ||
+        __builtin_mul_overflow(shape[axis], strides[axis], &reach) || reach > far || reach < -far) {
+      return {};
+    }
+  }
+  return count <= far ? std::optional(count) : std::nullopt;
+}
+
+}  // namespace
 
 TensorView::TensorView(void* data, const Dims& shape, DType dtype, Device device)
     : TensorView(data, shape, contiguous_strides(shape), dtype, device) {}
@@ -18,9 +38,14 @@ TensorView::TensorView(void* data, const Dims& shape, const Dims& strides, DType
                        Device device)
     : data_(data), device_(device), dtype_(dtype), shape_(shape), strides_(strides) {
   if (!dtype.is_valid()) fail<ArgumentError>(dtype, " is no dtype that DLPack defines");
-  size_ = element_count(shape);
-  nbytes_ = byte_count(shape, dtype);
-  byte_range(shape, strides, dtype);
+  if (const auto count = quick_element_count(shape, strides); count && dtype.lanes == 1) {
+    size_ = *count;
+    nbytes_ = (size_ * dtype.storage_bits() + 7) / 8;
+  } else {
+    size_ = element_count(shape);
+    nbytes_ = byte_count(shape, dtype);
+    byte_range(shape, strides, dtype);
+  }
   if (!data && size_ > 0) fail<ArgumentError>("a view of ", *this, " has a null pointer");
 }
 
@@ -58,6 +83,17 @@ void* Tensor::mutable_data() const {
     fail<ArgumentError>("cannot write to ", *this, ": it has been published, so it is read-only");
   }
   return TensorView::mutable_data();
+}
+
+void detail::require_layout(const TensorView& view, DType dtype, std::size_t rank,
+                            std::size_t address_multiple) {
+  if (view.dtype() != dtype || view.rank() != rank) {
+    fail<ArgumentError>("expected ", dtype, " with ", rank, " axes, but got ", view);
+  }
+  if (view.size() > 0 && reinterpret_cast<std::uintptr_t>(view.data()) % address_multiple != 0) {
+    fail<ArgumentError>(view, " lies at ", view.data(), ", which is no multiple of ",
+                        address_multiple, ": copy it into a new tensor first");
+  }
 }
 
 }  // namespace tensorbus
