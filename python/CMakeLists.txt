@@ -10,8 +10,9 @@ set_directory_properties(PROPERTIES COMPILE_OPTIONS "")
 
 set(sources
   convert.cpp dtype.cpp errors.cpp export_array.cpp export_dlpack.cpp gil.cpp import.cpp
-  import_dlpack.cpp import_interface.cpp import_libraries.cpp keeper.cpp memory.cpp module.cpp
-  stream.cpp tensor_methods.cpp tensor_object.cpp view.cpp)
+  import_dlpack.cpp import_interface.cpp import_libraries.cpp keeper.cpp memory.cpp message.cpp
+  module.cpp publisher.cpp stream.cpp subscriber.cpp tensor_methods.cpp tensor_object.cpp
+  topics.cpp view.cpp)
 list(TRANSFORM sources PREPEND bindings/)
 
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})

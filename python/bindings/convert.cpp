@@ -1,3 +1,4 @@
+#include <array>
 #include <cmath>
 
 #include "support.hpp"
@@ -67,11 +68,25 @@ Dims to_dims(nb::handle dims, const char* what) {
 }
 
 nb::object from_dims(const Dims& dims) {
+  // Frames repeat their shapes, and making a tuple takes as long as making a view.
+  struct Recent {
+    Dims dims;
+    PyObject* tuple = nullptr;
+  };
+  constexpr int index_bits = 6;
+  static auto& recents = *new std::array<Recent, 1 << index_bits>;
+  std::uint64_t hash = 1;
+  for (const std::int64_t value : dims) hash = hash * 33 + value;
+  Recent& recent = recents[hash * 0x9E3779B97F4A7C15 >> (64 - index_bits)];
+  if (recent.tuple && recent.dims == dims) return nb::borrow(recent.tuple);
+
   const auto size = static_cast<Py_ssize_t>(dims.size());
   nb::object tuple = checked(PyTuple_New(size));
   for (Py_ssize_t axis = 0; axis < size; ++axis) {
     PyTuple_SetItem(tuple.ptr(), axis, checked(PyLong_FromLongLong(dims[axis])).release().ptr());
   }
+  recent.dims = dims;
+  nb::handle(std::exchange(recent.tuple, tuple.inc_ref().ptr())).dec_ref();
   return tuple;
 }
 

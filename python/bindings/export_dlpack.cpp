@@ -1,5 +1,6 @@
 #include "capsule.hpp"
 #include "gil.hpp"
+#include "import.hpp"
 #include "keeper.hpp"
 #include "stream.hpp"
 #include "support.hpp"
@@ -79,9 +80,54 @@ nb::object export_capsule(nb::handle self, nb::handle stream, nb::handle max_ver
   return make_capsule(managed);
 }
 
+int allocate_like(DLTensor* prototype, DLManagedTensorVersioned** out, void* context,
+                  void (*set_error)(void*, const char*, const char*)) noexcept {
+  try {
+    const Dims shape({prototype->shape, static_cast<std::size_t>(prototype->ndim)});
+    *out =
+        to_dlpack(allocate(shape, from_dlpack(prototype->dtype), from_dlpack(prototype->device)));
+    return 0;
+  } catch (const std::exception& error) {
+    set_error(context, "RuntimeError", error.what());
+    return -1;
+  }
+}
+
+/// The C interface knows one stream for each library, where we have one for each tensor. So the
+/// legacy default stream stands for ours, and is ordered after the tensor's.
+int export_managed(void* self, DLManagedTensorVersioned** out) noexcept {
+  try {
+    const Viewed& viewed = viewed_by_self(static_cast<PyObject*>(self));
+    hand_over(viewed.stream, Stream().on(viewed.tensor.device()));
+    *out = with_prompt_release(to_dlpack(viewed.share()));
+    return 0;
+  } catch (...) {
+    set_python_error();
+    return -1;
+  }
+}
+
+int import_managed(DLManagedTensorVersioned* tensor, void** out) noexcept {
+  *out = guarded(
+      [&] { return make_tensor_object(import_array({make_capsule(tensor), StreamArgument()})); });
+  return *out ? 0 : -1;
+}
+
+int name_work_stream(DLDeviceType, std::int32_t, void** stream) noexcept {
+  *stream = nullptr;
+  return 0;
+}
+
 }  // namespace
 
 void add_dlpack_methods(nb::handle type) {
+  static DLPackExchangeAPI api{.header = {{DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION}, nullptr},
+                               .managed_tensor_allocator = allocate_like,
+                               .managed_tensor_from_py_object_no_sync = export_managed,
+                               .managed_tensor_to_py_object_no_sync = import_managed,
+                               .dltensor_from_py_object_no_sync = nullptr,
+                               .current_work_stream = name_work_stream};
+  type.attr("__dlpack_c_exchange_api__") = checked(PyCapsule_New(&api, exchange_api_name, nullptr));
   add_method(type, "__dlpack__", export_capsule, nb::kw_only(), "stream"_a = nb::none(),
              "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none(),
              "A DLPack capsule, as the array API defines it. `stream` is the consumer's.");

@@ -13,6 +13,8 @@ namespace tensorbus::python {
 /// Host copies up to this size keep the GIL: winning it back could take far longer than they do.
 inline constexpr std::size_t brief_copy_bytes = std::size_t{64} << 10;
 
+inline constexpr Timeout no_wait = std::chrono::nanoseconds::zero();
+
 /// Releases the GIL for a scope. Unlike `nanobind::gil_scoped_release`, it is safe in a daemon
 /// thread that wakes while the interpreter ends.
 class WithoutGil {

@@ -25,25 +25,6 @@ constexpr auto importers = std::to_array<Importer>({
     {Protocol::buffer, "the buffer protocol", import_buffer},
 });
 
-Viewed import_by_protocol(const Request& request) {
-  const Library library = request.producer.library;
-  // Neither refuses all that its exports would misdescribe.
-  if (library == Library::torch) check_torch(request.array, true);
-  if (library == Library::cupy && !request.repairable) import_cupy(request);
-  for (const Importer& importer : importers) {
-    if (request.protocol != Protocol::any && request.protocol != importer.protocol) continue;
-    if (auto viewed = importer.import(request)) {
-      if (library == Library::jax) viewed->tensor.make_readonly();
-      return *std::move(viewed);
-    }
-    if (request.protocol == importer.protocol) {
-      fail<ExchangeError>("this ", class_name(request.array), " does not offer ", importer.name);
-    }
-  }
-  fail<TypeError>("expected an array with DLPack, the CUDA or NumPy array interface, or the ",
-                  "buffer protocol, not ", class_name(request.array));
-}
-
 Viewed import_unordered(const Request& request) {
   if (is_tensor_object(request.array)) return viewed_by(request.array);
   const Producer& producer = request.producer;
@@ -54,7 +35,7 @@ Viewed import_unordered(const Request& request) {
   if (producer.has_fast_path && request.protocol == Protocol::any) {
     if (producer.library == Library::numpy) return import_numpy(request);
     if (producer.library == Library::cupy) return import_cupy(request);
-    if (auto viewed = import_exchange_api(request)) return *std::move(viewed);
+    return import_exchange_api(request);
   }
   return import_by_protocol(request);
 }
@@ -100,6 +81,25 @@ Tensor repair(const Tensor& bytes, DType dtype, const Stream& stream) {
 }
 
 }  // namespace
+
+Viewed import_by_protocol(const Request& request) {
+  const Library library = request.producer.library;
+  // Neither refuses all that its exports would misdescribe.
+  if (library == Library::torch) check_torch(request.array, true);
+  if (library == Library::cupy) import_cupy(request);
+  for (const Importer& importer : importers) {
+    if (request.protocol != Protocol::any && request.protocol != importer.protocol) continue;
+    if (auto viewed = importer.import(request)) {
+      if (library == Library::jax) viewed->tensor.make_readonly();
+      return *std::move(viewed);
+    }
+    if (request.protocol == importer.protocol) {
+      fail<ExchangeError>("this ", class_name(request.array), " does not offer ", importer.name);
+    }
+  }
+  fail<TypeError>("expected an array with DLPack, the CUDA or NumPy array interface, or the ",
+                  "buffer protocol, not ", class_name(request.array));
+}
 
 Dims contiguous_byte_strides(const Dims& shape, DType dtype) {
   Dims strides = contiguous_strides(shape);
@@ -153,11 +153,13 @@ Viewed import_array(const Request& request) {
   Viewed viewed = import_unordered(request);
   const Device device = viewed.tensor.device();
   if (device.is_cpu() && !viewed.stream) return viewed;
-  if (request.stream.skips_ordering()) {
-    viewed.stream = {};
-  } else {
-    viewed.stream = hand_over(viewed.stream, consumer_stream(request.stream, device));
+  const Stream producer = std::exchange(viewed.stream, {});
+  if (!request.stream.skips_ordering()) {
+    viewed.stream = hand_over(producer, consumer_stream(request.stream, device));
   }
+  const Library library = request.producer.library;
+  viewed.is_freed_in_order = (library == Library::torch || library == Library::cupy) && producer &&
+                             producer == viewed.stream;
   return viewed;
 }
 
@@ -166,12 +168,17 @@ Tensor to_tensor(nb::handle array, const Stream& stream) {
 }
 
 Viewed import_or_copy(nb::handle array, const StreamArgument& stream) {
-  nb::object resolved = nb::borrow(array);
-  if (producer_of(array).library == Library::torch) resolved = resolve_torch(array);
   std::optional<DType> repairable;
-  Viewed viewed = import_array({resolved, stream, Protocol::any, &repairable});
-  if (!repairable) return viewed;
-  return {repair(viewed.share(), *repairable, viewed.stream), viewed.stream};
+  Viewed viewed = [&] {
+    try {
+      return import_array({array, stream, Protocol::any, &repairable});
+    } catch (const ExchangeError&) {
+      if (producer_of(array).library != Library::torch) throw;
+      return import_array({resolve_torch(array), stream});
+    }
+  }();
+  if (repairable) viewed = {repair(viewed.share(), *repairable, viewed.stream), viewed.stream};
+  return viewed;
 }
 
 Tensor to_tensor_or_copy(nb::handle array, const Stream& stream) {

@@ -4,6 +4,7 @@
 
 #include "dtype.hpp"
 #include "stream.hpp"
+#include "support.hpp"
 #include "tensor_object.hpp"
 
 struct DLPackExchangeAPI;
@@ -41,12 +42,23 @@ struct Request {
 };
 
 Viewed import_array(const Request& request);
+/// Takes no fast path, and orders no stream.
+Viewed import_by_protocol(const Request& request);
 /// As `to_tensor_or_copy`.
 Viewed import_or_copy(nb::handle array, const StreamArgument& stream);
 
 /// Memory as every protocol but DLPack describes it.
 struct ByteLayout {
-  void* data = nullptr;
+  /// Throws `ArgumentError` if there are not as many strides as extents.
+  ByteLayout(void* first, std::span<const std::int64_t> extents,
+             std::span<const std::int64_t> byte_strides, StoredType stored)
+      : data(first), shape(extents), strides(byte_strides), type(stored) {
+    if (shape.size() != strides.size()) {
+      fail<ArgumentError>("the shape ", shape, " and the strides ", strides, " differ in length");
+    }
+  }
+
+  void* data;
   Dims shape;
   Dims strides;
   StoredType type;
@@ -70,7 +82,7 @@ nb::object resolve_torch(nb::handle tensor);
 std::optional<Stream> current_stream(const Producer& producer, Device device);
 
 // import_dlpack.cpp. Those that return an optional give nothing for an array that lacks the way.
-std::optional<Viewed> import_exchange_api(const Request& request);
+Viewed import_exchange_api(const Request& request);
 std::optional<Viewed> import_dlpack(const Request& request);
 
 // import_interface.cpp

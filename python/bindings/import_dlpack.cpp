@@ -9,7 +9,7 @@ using namespace nb::literals;
 /// Takes ownership. The deleter then runs when Python drops the keeper, and so under the GIL.
 template <class Managed>
 Viewed adopt(Managed* managed, const Request& request) {
-  nb::object keeper = make_capsule(managed);
+  const nb::object keeper = make_capsule(managed);
   std::uint64_t flags = 0;
   if constexpr (is_versioned<Managed>) {
     if (managed->version.major != DLPACK_MAJOR_VERSION) {
@@ -20,11 +20,9 @@ Viewed adopt(Managed* managed, const Request& request) {
     flags = managed->flags;
   }
   const DLTensor& tensor = managed->dl_tensor;
-  return {Tensor(from_dlpack(tensor, flags)),
-          {},
-          nb::borrow(request.array),
-          std::move(keeper),
-          tensor.device.device_type == kDLCUDAHost};
+  Viewed viewed(from_dlpack(tensor, flags), request.array, keeper);
+  viewed.pinned = tensor.device.device_type == kDLCUDAHost;
+  return viewed;
 }
 
 template <class Managed>
@@ -68,35 +66,39 @@ Device announced_device(nb::handle array) {
   return from_dlpack(DLDevice{static_cast<DLDeviceType>(pair.first), pair.second});
 }
 
-}  // namespace
+/// The producer has refused. Its `__dlpack__` will say why, in better words.
+Viewed fall_back(const Request& request) {
+  if (!PyErr_Occurred()) PyErr_SetString(PyExc_BufferError, "the producer gave no tensor");
+  nb::python_error error;
+  if (!optional_attribute(request.array, "__dlpack__"_name)) throw std::move(error);
+  return import_by_protocol(request);
+}
 
-std::optional<Viewed> import_exchange_api(const Request& request) {
+Viewed take_from_exchange_api(const Request& request) {
   const DLPackExchangeAPI& api = *request.producer.exchange_api;
   PyObject* array = request.array.ptr();
-  std::optional<Viewed> viewed;
   // The borrowing call has no flags, and promises nothing of the memory's life. Neither matters for
   // PyTorch, whose owning call would merely hold the same tensor again.
   if (request.producer.library == Library::torch && api.dltensor_from_py_object_no_sync) {
     DLTensor tensor;
-    if (api.dltensor_from_py_object_no_sync(array, &tensor) == 0) {
-      viewed = Viewed{Tensor(from_dlpack(tensor)), {}, nb::borrow(array)};
-    }
-  } else if (DLManagedTensorVersioned* managed = nullptr;
-             api.managed_tensor_from_py_object_no_sync(array, &managed) == 0 && managed) {
-    viewed = adopt(managed, request);
+    if (api.dltensor_from_py_object_no_sync(array, &tensor) != 0) return fall_back(request);
+    return {from_dlpack(tensor), array};
   }
-  if (!viewed) {
-    // `__dlpack__` will say why, in better words.
-    if (PyErr_Occurred() && !nb::hasattr(array, "__dlpack__")) throw nb::python_error();
-    PyErr_Clear();
-    return viewed;
-  }
-  const Tensor& tensor = viewed->tensor;
+  DLManagedTensorVersioned* managed = nullptr;
+  if (api.managed_tensor_from_py_object_no_sync(array, &managed) != 0) return fall_back(request);
+  return adopt(managed, request);
+}
+
+}  // namespace
+
+Viewed import_exchange_api(const Request& request) {
+  Viewed viewed = take_from_exchange_api(request);
+  const Tensor& tensor = viewed.tensor;
   if (request.producer.library == Library::torch) {
-    check_torch(array, tensor.dtype().code == DTypeCode::complex);
+    check_torch(request.array, tensor.dtype().code == DTypeCode::complex);
   }
   if (!tensor.device().is_cpu() && !request.stream.skips_ordering()) {
-    viewed->stream = *current_stream(request.producer, tensor.device());
+    viewed.stream = *current_stream(request.producer, tensor.device());
   }
   return viewed;
 }
@@ -104,11 +106,8 @@ std::optional<Viewed> import_exchange_api(const Request& request) {
 std::optional<Viewed> import_dlpack(const Request& request) {
   if (PyCapsule_CheckExact(request.array.ptr())) return import_capsule(request.array, request);
   const nb::object method = optional_attribute(request.array, "__dlpack__"_name);
-  if (!method) {
-    return request.producer.has_fast_path && request.producer.exchange_api
-               ? import_exchange_api(request)
-               : std::nullopt;
-  }
+  if (!method && request.producer.exchange_api) return import_exchange_api(request);
+  if (!method) return {};
   const Device device = announced_device(request.array);
   nb::object stream_number = nb::none();
   Stream valid_on;

@@ -55,15 +55,12 @@ class Interface {
     if (!optional("mask"_name).is_none()) {
       fail<ExchangeError>("a view cannot express the mask of this ", class_name(request_.array));
     }
-    ByteLayout layout{.shape = dims("shape"_name, "shape"), .type = type()};
-    layout.strides = optional("strides"_name).is_none()
-                         ? contiguous_byte_strides(layout.shape, layout.type.dtype)
-                         : dims("strides"_name, "strides");
-    if (layout.strides.size() != layout.shape.size()) {
-      fail<ArgumentError>("the shape ", layout.shape, " and the strides ", layout.strides,
-                          " differ in length");
-    }
-    return layout;
+    const Dims shape = dims("shape"_name, "shape");
+    const StoredType stored = type();
+    const Dims strides = optional("strides"_name).is_none()
+                             ? contiguous_byte_strides(shape, stored.dtype)
+                             : dims("strides"_name, "strides");
+    return {nullptr, shape, strides, stored};
   }
 
   void read_address(ByteLayout& layout) const {
@@ -119,7 +116,6 @@ std::optional<Viewed> read_interface(const Request& request, PyObject* name, Rea
   };
   try {
     Viewed viewed = read(Interface(request, fields), request);
-    viewed.owner = nb::borrow(request.array);
     // The dict may hold the only reference to the memory, as it does for NumPy's scalars.
     if (!viewed.keeper) viewed.keeper = fields;
     return viewed;
@@ -151,7 +147,7 @@ Viewed read_cuda_array(const Interface& interface, const Request& request) {
   const StreamArgument producer(stream);
   const bool has_memory = element_count(layout.shape) > 0 && layout.data;
   layout.device = has_memory ? device_of(layout.data) : device_of_empty(request);
-  Viewed viewed{Tensor(to_view(layout, request))};
+  Viewed viewed(to_view(layout, request), request.array);
   viewed.pinned = layout.device.is_cpu();
   if (has_memory && !request.stream.skips_ordering()) {
     viewed.stream = producer.is_named()
@@ -166,7 +162,7 @@ Viewed read_host_array(const Interface& interface, const Request& request) {
   const nb::object data = interface.optional("data"_name);
   if (PyTuple_Check(data.ptr())) {
     interface.read_address(layout);
-    return {Tensor(to_view(layout, request))};
+    return {to_view(layout, request), request.array};
   }
   const nb::handle exporter = data.is_none() ? request.array : nb::handle(data);
   if (!PyObject_CheckBuffer(exporter.ptr())) {
@@ -186,7 +182,7 @@ Viewed read_host_array(const Interface& interface, const Request& request) {
   }
   layout.data = static_cast<std::byte*>(buffer.fields.buf) + offset;
   layout.readonly = buffer.fields.readonly;
-  return {.tensor = Tensor(to_view(layout, request)), .keeper = buffer.memory};
+  return {to_view(layout, request), request.array, buffer.memory};
 }
 
 }  // namespace
@@ -206,12 +202,9 @@ std::optional<Viewed> import_buffer(const Request& request) {
   const auto type = parse_buffer_format(fields.format, static_cast<std::size_t>(fields.itemsize));
   if (!type) refuse_dtype(request, detail::quote(fields.format));
   const auto rank = static_cast<std::size_t>(fields.ndim);
-  ByteLayout layout{.data = fields.buf,
-                    .shape = Dims({fields.shape, rank}),
-                    .strides = Dims({fields.strides, rank}),
-                    .type = *type,
-                    .readonly = fields.readonly != 0};
-  return Viewed{Tensor(to_view(layout, request)), {}, nb::borrow(request.array), buffer.memory};
+  ByteLayout layout(fields.buf, {fields.shape, rank}, {fields.strides, rank}, *type);
+  layout.readonly = fields.readonly != 0;
+  return Viewed(to_view(layout, request), request.array, buffer.memory);
 }
 
 }  // namespace tensorbus::python

@@ -54,7 +54,42 @@ Producer study(nb::handle array) {
   return {Library::other, api != nullptr, false, api};
 }
 
-bool is_true(const nb::object& flag) { return flag.is(Py_True); }
+/// The bits of a tensor that its exports leave out. The descriptors are looked up once, since doing
+/// so takes as long as calling them.
+class TorchBits {
+ public:
+  static const TorchBits& get() {
+    static const TorchBits* bits = nullptr;  // Not a guarded static: making it may yield the GIL.
+    if (!bits) bits = new TorchBits(find_class("torch"_name, "Tensor"_name));
+    return *bits;
+  }
+
+  bool requires_grad(nb::handle tensor) const {
+    return checked(read_(requires_grad_.ptr(), tensor.ptr(), nullptr)).is(Py_True);
+  }
+  bool is_conj(nb::handle tensor) const { return call(is_conj_, tensor); }
+  bool is_neg(nb::handle tensor) const { return call(is_neg_, tensor); }
+
+ private:
+  explicit TorchBits(nb::handle type)
+      : requires_grad_(type.attr("requires_grad")),
+        is_conj_(type.attr("is_conj")),
+        is_neg_(type.attr("is_neg")),
+        read_(reinterpret_cast<descrgetfunc>(
+            PyType_GetSlot(Py_TYPE(requires_grad_.ptr()), Py_tp_descr_get))) {
+    if (!read_) fail<Error>("torch.Tensor.requires_grad is no property in this PyTorch");
+  }
+
+  static bool call(nb::handle method, nb::handle tensor) {
+    PyObject* self = tensor.ptr();
+    return checked(PyObject_Vectorcall(method.ptr(), &self, 1, nullptr)).is(Py_True);
+  }
+
+  nb::object requires_grad_;
+  nb::object is_conj_;
+  nb::object is_neg_;
+  descrgetfunc read_;
+};
 
 }  // namespace
 
@@ -82,12 +117,9 @@ Viewed import_numpy(const Request& request) {
   const auto type = parse_numpy_dtype(array.dtype);
   if (!type) refuse_dtype(request, nb::str(nb::handle(array.dtype)).c_str());
   const auto rank = static_cast<std::size_t>(array.rank);
-  ByteLayout layout{.data = array.data,
-                    .shape = Dims({array.shape, rank}),
-                    .strides = Dims({array.byte_strides, rank}),
-                    .type = *type,
-                    .readonly = !(array.flags & NumpyArray::writeable)};
-  return {Tensor(to_view(layout, request)), {}, nb::borrow(request.array)};
+  ByteLayout layout(array.data, {array.shape, rank}, {array.byte_strides, rank}, *type);
+  layout.readonly = !(array.flags & NumpyArray::writeable);
+  return {to_view(layout, request), request.array};
 }
 
 Viewed import_cupy(const Request& request) {
@@ -98,15 +130,10 @@ Viewed import_cupy(const Request& request) {
   const nb::object memory = attribute(array, "data"_name);
   const auto address = to_integer(attribute(memory, "ptr"_name), "ptr");
   const auto index = to_count(attribute(memory, "device_id"_name), "device_id");
-  ByteLayout layout{.data = reinterpret_cast<void*>(address),
-                    .shape = to_dims(attribute(array, "shape"_name)),
-                    .strides = to_dims(attribute(array, "strides"_name), "strides"),
-                    .type = *type,
-                    .device = Device::cuda(static_cast<int>(index))};
-  if (layout.strides.size() != layout.shape.size()) {
-    fail<ExchangeError>("the shape and strides of this ", class_name(array), " differ in length");
-  }
-  Viewed viewed{Tensor(to_view(layout, request)), {}, nb::borrow(array)};
+  ByteLayout layout(reinterpret_cast<void*>(address), to_dims(attribute(array, "shape"_name)),
+                    to_dims(attribute(array, "strides"_name), "strides"), *type);
+  layout.device = Device::cuda(static_cast<int>(index));
+  Viewed viewed{to_view(layout, request), array};
   if (!request.stream.skips_ordering()) {
     viewed.stream = *current_stream(request.producer, layout.device);
   }
@@ -114,29 +141,26 @@ Viewed import_cupy(const Request& request) {
 }
 
 void check_torch(nb::handle tensor, bool may_be_complex) {
-  if (is_true(attribute(tensor, "requires_grad"_name))) {
+  const TorchBits& bits = TorchBits::get();
+  if (bits.requires_grad(tensor)) {
     fail<ExchangeError>("cannot view a tensor that requires gradients: pass tensor.detach()");
   }
-  if (may_be_complex && is_true(call_method(tensor, "is_conj"_name))) {
+  if (may_be_complex && bits.is_conj(tensor)) {
     fail<ExchangeError>("cannot view a tensor with the conjugate bit set, since its memory holds ",
                         "other values: pass tensor.resolve_conj()");
   }
-  if (is_true(call_method(tensor, "is_neg"_name))) {
+  if (bits.is_neg(tensor)) {
     fail<ExchangeError>("cannot view a tensor with the negative bit set, since its memory holds ",
                         "other values: pass tensor.resolve_neg()");
   }
 }
 
 nb::object resolve_torch(nb::handle tensor) {
+  const TorchBits& bits = TorchBits::get();
   nb::object resolved = nb::borrow(tensor);
-  if (is_true(attribute(tensor, "requires_grad"_name)))
-    resolved = call_method(tensor, "detach"_name);
-  if (is_true(call_method(resolved, "is_conj"_name))) {
-    resolved = call_method(resolved, "resolve_conj"_name);
-  }
-  if (is_true(call_method(resolved, "is_neg"_name))) {
-    resolved = call_method(resolved, "resolve_neg"_name);
-  }
+  if (bits.requires_grad(resolved)) resolved = call_method(resolved, "detach"_name);
+  if (bits.is_conj(resolved)) resolved = call_method(resolved, "resolve_conj"_name);
+  if (bits.is_neg(resolved)) resolved = call_method(resolved, "resolve_neg"_name);
   return resolved;
 }
 

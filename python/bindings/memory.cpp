@@ -27,8 +27,7 @@ nb::object allocate_tensor(nb::handle shape, nb::handle dtype, nb::handle device
 }
 
 void copy_arrays(nb::handle destination, nb::handle source, nb::handle stream) {
-  const StreamArgument argument(stream);
-  if (argument.skips_ordering()) to_stream(stream, {});  // Throws.
+  const StreamArgument argument = to_ordering_stream(stream);
   const Viewed to = import_array({destination, argument});
   const Viewed from = import_or_copy(source, argument);
   if (to.tensor.device().is_cpu() && from.tensor.device().is_cpu()) {
@@ -38,8 +37,10 @@ void copy_arrays(nb::handle destination, nb::handle source, nb::handle stream) {
     return;
   }
   const Stream used = argument.is_named() ? (to.stream ? to.stream : from.stream) : Stream();
+  const Tensor written = to.lend();
+  const Tensor read = from.lend();
   const WithoutGil released;
-  copy(to.tensor, from.tensor, used);
+  copy(written, read, used);
 }
 
 }  // namespace

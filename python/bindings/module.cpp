@@ -15,4 +15,8 @@ NB_MODULE(_core, module) {
   bind_tensor(module);
   bind_view(module);
   bind_memory(module);
+  bind_topics(module);
+  bind_message(module);
+  bind_publisher(module);
+  bind_subscriber(module);
 }

@@ -11,5 +11,9 @@ void bind_stream(nanobind::module_& module);
 void bind_tensor(nanobind::module_& module);
 void bind_view(nanobind::module_& module);
 void bind_memory(nanobind::module_& module);
+void bind_topics(nanobind::module_& module);
+void bind_message(nanobind::module_& module);
+void bind_publisher(nanobind::module_& module);
+void bind_subscriber(nanobind::module_& module);
 
 }  // namespace tensorbus::python

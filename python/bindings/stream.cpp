@@ -86,13 +86,16 @@ Stream StreamArgument::resolve(Device device) const {
                         owner_ ? keep_object(owner_) : Ref<Storage>());
 }
 
-Stream to_stream(nb::handle stream, Device device) {
-  if (stream.is_none()) return {};
-  const StreamArgument argument(stream);
+StreamArgument to_ordering_stream(nb::handle stream) {
+  StreamArgument argument(stream);
   if (argument.skips_ordering()) {
     fail<ArgumentError>("stream=-1 is for view alone: here, name a stream or pass None");
   }
-  return argument.resolve(device);
+  return argument;
+}
+
+Stream to_stream(nb::handle stream, Device device) {
+  return stream.is_none() ? Stream() : to_ordering_stream(stream).resolve(device);
 }
 
 Stream hand_over(const Stream& producer, const Stream& consumer) {

@@ -33,6 +33,9 @@ class StreamArgument {
   bool skips_ordering_ = false;
 };
 
+/// For all but `view` and `__dlpack__`, which alone may skip ordering.
+StreamArgument to_ordering_stream(nb::handle stream);
+
 /// Orders `consumer` after `producer`, and returns the stream on which the data is then valid.
 /// An empty `producer` has no work pending, and an empty `consumer` is the host.
 Stream hand_over(const Stream& producer, const Stream& consumer);

@@ -6,8 +6,9 @@ namespace {
 
 using namespace nb::literals;
 
-nb::object derive(const Viewed& from, Tensor tensor) {
-  return make_tensor_object({std::move(tensor), from.stream, from.owner, from.keeper, from.pinned});
+nb::object derive(Viewed viewed, Tensor tensor) {
+  viewed.tensor = std::move(tensor);
+  return make_tensor_object(std::move(viewed));
 }
 
 /// `f(2, 3)` and `f((2, 3))` mean the same, as in NumPy and PyTorch.

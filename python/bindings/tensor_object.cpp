@@ -19,8 +19,7 @@ void destroy(PyObject* self) noexcept {
   PyObject_GC_UnTrack(self);
   if (object_of(self).weak_references) PyObject_ClearWeakRefs(self);
   object_of(self).viewed.~Viewed();
-  PyObject_GC_Del(self);
-  Py_DECREF(tensor_type);
+  free_tensor_object(&object_of(self));
   release_dropped_objects();
 }
 
@@ -35,9 +34,9 @@ int traverse(PyObject* self, visitproc visit, void* arg) noexcept {
 PyObject* represent(PyObject* self) noexcept {
   return guarded([&] {
     const Tensor& tensor = viewed_by(self).tensor;
-    const std::string strides =
+    const std::string gaps =
         tensor.is_contiguous() ? "" : detail::concat(", strides ", tensor.strides());
-    return from_text(detail::concat("<tensorbus.Tensor ", tensor, strides,
+    return from_text(detail::concat("<tensorbus.Tensor ", tensor, gaps,
                                     tensor.readonly() ? ", read-only>" : ">"));
   });
 }
@@ -52,28 +51,39 @@ Py_ssize_t length(PyObject* self) noexcept {
 int is_true(PyObject*) noexcept { return 1; }
 
 template <class Read>
+PyObject* get(PyObject* self, void* = nullptr) noexcept {
+  return guarded([&]() -> nb::object { return Read{}(viewed_by(self)); });
+}
+
+template <class Read>
 PyGetSetDef property(const char* name, Read, const char* doc) {
-  const getter get = [](PyObject* self, void*) noexcept {
-    return guarded([&]() -> nb::object { return Read{}(viewed_by(self)); });
-  };
-  return {name, get, nullptr, doc, nullptr};
+  return {name, get<Read>, nullptr, doc, nullptr};
+}
+
+using V = const Viewed&;
+constexpr auto ptr = [](V v) {
+  return checked(PyLong_FromVoidPtr(const_cast<void*>(v.tensor.data())));
+};
+constexpr auto shape = [](V v) { return from_dims(v.tensor.shape()); };
+constexpr auto strides = [](V v) { return from_dims(v.tensor.strides()); };
+constexpr auto dtype = [](V v) { return from_dtype(v.tensor.dtype()); };
+
+/// For what every consumer reads, Python's own look-up would take longer than the answer does.
+PyObject* get_attribute(PyObject* self, PyObject* name) noexcept {
+  if (name == "ptr"_name) return get<decltype(ptr)>(self);
+  if (name == "shape"_name) return get<decltype(shape)>(self);
+  if (name == "strides"_name) return get<decltype(strides)>(self);
+  if (name == "dtype"_name) return get<decltype(dtype)>(self);
+  return PyObject_GenericGetAttr(self, name);
 }
 
 PyGetSetDef* properties() {
-  using V = const Viewed&;
   static auto table = std::to_array<PyGetSetDef>({
-      property(
-          "ptr",
-          [](V v) { return checked(PyLong_FromVoidPtr(const_cast<void*>(v.tensor.data()))); },
-          "The address of the first element."),
-      property(
-          "shape", [](V v) { return from_dims(v.tensor.shape()); }, "The length of each axis."),
-      property(
-          "strides", [](V v) { return from_dims(v.tensor.strides()); },
-          "The step along each axis, in elements."),
-      property(
-          "dtype", [](V v) { return from_dtype(v.tensor.dtype()); },
-          "A `numpy.dtype`. For bfloat16 and narrower floats it needs ml_dtypes."),
+      property("ptr", ptr, "The address of the first element."),
+      property("shape", shape, "The length of each axis."),
+      property("strides", strides, "The step along each axis, in elements."),
+      property("dtype", dtype,
+               "A `numpy.dtype`. For bfloat16 and narrower floats it needs ml_dtypes."),
       property(
           "dtype_name", [](V v) { return from_text(v.tensor.dtype().name()); },
           "The dtype's name, which any `dtype` argument takes. Needs no other package."),
@@ -140,18 +150,21 @@ const Viewed& viewed_by_self(nb::handle self) {
   return viewed_by(self);
 }
 
-nb::object make_tensor_object(Viewed&& viewed) {
+TensorObject* allocate_tensor_object() {
   TensorObject* object = PyObject_GC_New(TensorObject, tensor_type);
   if (!object) throw nb::python_error();
   object->weak_references = nullptr;
-  new (&object->viewed) Viewed(std::move(viewed));
-  if (object->viewed.owner || object->viewed.keeper) PyObject_GC_Track(object);
-  return nb::steal(&object->head);
+  return object;
+}
+
+void free_tensor_object(TensorObject* object) noexcept {
+  PyObject_GC_Del(object);
+  Py_DECREF(tensor_type);
 }
 
 nb::object from_tensor(Tensor tensor, const Stream& stream) {
   Stream valid_on = tensor.device().is_cpu() ? stream : stream.on(tensor.device());
-  return make_tensor_object({std::move(tensor), std::move(valid_on)});
+  return make_tensor_object([&] { return Viewed(std::move(tensor), std::move(valid_on)); });
 }
 
 void bind_tensor(nb::module_& module) {
@@ -168,6 +181,7 @@ void bind_tensor(nb::module_& module) {
       slot(Py_tp_doc, doc),
       slot(Py_tp_dealloc, destroy),
       slot(Py_tp_traverse, traverse),
+      slot(Py_tp_getattro, get_attribute),
       slot(Py_tp_repr, represent),
       slot(Py_tp_members, members.data()),
       slot(Py_tp_getset, properties()),

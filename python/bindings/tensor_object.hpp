@@ -1,5 +1,7 @@
 #pragma once
 
+#include <concepts>
+
 #include "convert.hpp"
 
 // `tb.Tensor` is a plain CPython type: nanobind's instances take as long to make as a whole import
@@ -9,6 +11,12 @@ namespace tensorbus::python {
 
 /// What a `tb.Tensor` holds.
 struct Viewed {
+  /// Over memory that the tensor's storage keeps alive.
+  Viewed(Tensor owning, Stream valid_on) : tensor(std::move(owning)), stream(std::move(valid_on)) {}
+  /// Over memory that Python's objects keep alive.
+  Viewed(const TensorView& view, nb::handle its_owner, nb::handle its_keeper = {})
+      : tensor(view), owner(nb::borrow(its_owner)), keeper(nb::borrow(its_keeper)) {}
+
   /// Memory that Python owns has no storage here, so that the garbage collector sees every
   /// reference, and an import allocates nothing.
   Tensor tensor;
@@ -19,9 +27,13 @@ struct Viewed {
   nb::object keeper;
   /// Host memory that its producer says a GPU can address.
   bool pinned = false;
+  /// Its allocator reuses the memory only after the work queued on `stream`.
+  bool is_freed_in_order = false;
 
   /// The tensor with a storage, for use beyond this object's life.
   Tensor share() const;
+  /// The same for work that is queued on `stream` while this lives. It may need no storage.
+  Tensor lend() const { return is_freed_in_order ? tensor : share(); }
 };
 
 struct TensorObject {
@@ -37,7 +49,27 @@ inline const Viewed& viewed_by(nb::handle tensor) {
 /// As `viewed_by`, for the `self` of a method that nanobind binds, and whose type it cannot check.
 const Viewed& viewed_by_self(nb::handle self);
 
-nb::object make_tensor_object(Viewed&& viewed);
+/// An object that is not tracked by the garbage collector yet, and whose `viewed` is not made.
+TensorObject* allocate_tensor_object();
+void free_tensor_object(TensorObject* object) noexcept;
+
+/// Has `make` return its `Viewed` straight into a new object, which spares a large copy.
+template <std::invocable Make>
+nb::object make_tensor_object(Make&& make) {
+  TensorObject* object = allocate_tensor_object();
+  try {
+    new (&object->viewed) Viewed(make());
+  } catch (...) {
+    free_tensor_object(object);
+    throw;
+  }
+  if (object->viewed.owner || object->viewed.keeper) PyObject_GC_Track(object);
+  return nb::steal(&object->head);
+}
+
+inline nb::object make_tensor_object(Viewed&& viewed) {
+  return make_tensor_object([&] { return std::move(viewed); });
+}
 
 inline bool runs_backwards(const TensorView& view) {
   return std::ranges::any_of(view.strides(), [](std::int64_t stride) { return stride < 0; });

@@ -23,13 +23,15 @@ Protocol to_protocol(nb::handle protocol) {
 
 nb::object view(nb::handle array, nb::handle stream, nb::handle protocol) {
   const StreamArgument consumer(stream);
-  Viewed viewed = import_array({array, consumer, to_protocol(protocol)});
-  const Device device = viewed.tensor.device();
+  const Request request{array, consumer, to_protocol(protocol)};
+  nb::object result = make_tensor_object([&] { return import_array(request); });
   if (consumer.is_named()) {
-    if (!device.is_cpu()) viewed.stream = viewed.stream.on(device);
+    const Viewed& viewed = viewed_by(result);
+    const Device device = viewed.tensor.device();
+    viewed.stream.on(device);  // Refuses a stream of another GPU.
     if (viewed.tensor.storage()) record_stream(viewed.tensor, consumer.resolve(device));
   }
-  return make_tensor_object(std::move(viewed));
+  return result;
 }
 
 /// Parsed by hand, since nanobind's dispatch would be a large part of the call's time.
@@ -65,9 +67,9 @@ nb::object view_pointer(nb::handle pointer, nb::handle shape, nb::handle dtype, 
           ? TensorView(data, to_dims(shape), to_dtype(dtype), place)
           : TensorView(data, to_dims(shape), to_dims(strides, "strides"), to_dtype(dtype), place);
   if (readonly) view.make_readonly();
-  const Stream producer = to_stream(stream, place);
-  return make_tensor_object({Tensor(view), producer ? producer.on(place) : producer,
-                             owner.is_none() ? nb::object() : nb::borrow(owner)});
+  Viewed viewed(view, owner.is_none() ? nb::handle() : owner);
+  if (const Stream producer = to_stream(stream, place)) viewed.stream = producer.on(place);
+  return make_tensor_object(std::move(viewed));
 }
 
 }  // namespace
