@@ -1,1 +1,6 @@
 # The programs that `./dev bench` runs.
+
+if(TARGET tensorbus_provider)
+  tensorbus_add_benchmark(overhead_gpu SOURCES overhead_gpu.cpp
+    USES tensorbus_provider_api deps::onnxruntime CUDA::cudart_static)
+endif()

@@ -1,3 +1,4 @@
 # One folder of tests for each part.
 add_subdirectory(support)
 add_subdirectory(bus)
+add_subdirectory(provider)

@@ -35,8 +35,9 @@
 #define TENSORBUS_PROVIDER_CONV_ALGO_SEARCH "cudnn_conv_algo_search"         /* EXHAUSTIVE */
 
 /* Provider options of our own. */
-#define TENSORBUS_PROVIDER_PRECISION "precision" /* of float32 nodes: fp32 (default), fp16, bf16 \
-                                                  */
+#define TENSORBUS_PROVIDER_PRECISION                          \
+  "precision" /* of float32 nodes: fp32 (default), fp16, bf16 \
+               */
 #define TENSORBUS_PROVIDER_MAX_CACHED_PLANS "max_cached_plans" /* 16 sets of input shapes */
 #define TENSORBUS_PROVIDER_STATS_ID "stats_id" /* any text that no other live session uses */
 

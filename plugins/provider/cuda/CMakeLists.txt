@@ -1,0 +1,51 @@
+# NVIDIA's wheels come before the toolkit. A process holds one cuDNN, and PyTorch, if it is imported
+# after the provider is loaded, insists on the one that it came with.
+find_program(python NAMES python3 python NO_CACHE)
+execute_process(COMMAND ${python} -c "import nvidia; print(*nvidia.__path__, sep=';', end='')"
+  OUTPUT_VARIABLE wheel_roots ERROR_QUIET)
+set(cuda_major ${CUDAToolkit_VERSION_MAJOR})
+set(prefixes "")
+foreach(root IN LISTS wheel_roots)
+  file(GLOB cudnn_wheel ${root}/../nvidia_cudnn_cu${cuda_major}-*)
+  if(cudnn_wheel)
+    list(APPEND prefixes ${root}/cudnn ${root}/cu${cuda_major} ${root}/cublas)
+  endif()
+endforeach()
+list(APPEND prefixes ${CUDAToolkit_LIBRARY_DIR}/..)
+
+# By their versioned names, since the wheels have no others.
+find_library(cudnn libcudnn.so.9 HINTS ${prefixes} PATH_SUFFIXES lib lib64 NO_CACHE)
+find_library(cublas libcublasLt.so.${cuda_major} HINTS ${prefixes} PATH_SUFFIXES lib lib64 NO_CACHE)
+find_path(cudnn_include cudnn_graph.h HINTS ${prefixes} PATH_SUFFIXES include NO_CACHE)
+find_path(cublas_include cublasLt.h HINTS ${prefixes} PATH_SUFFIXES include NO_CACHE)
+if(NOT (cudnn AND cublas AND cudnn_include AND cublas_include) OR CUDAToolkit_VERSION VERSION_LESS 12.5)
+  message(STATUS "Building without the execution provider: it needs CUDA 12.5 or later, cuDNN 9 and "
+    "cuBLAS. `pip install nvidia-cudnn-cu${cuda_major}` brings the last two.")
+  return()
+endif()
+message(STATUS "Building the execution provider with ${cudnn}")
+
+add_library(tensorbus_provider MODULE
+  capture.cpp
+  convolution.cpp
+  device.cpp
+  instance.cpp
+  kernels.cu
+  matrix_product.cpp
+  memory_pool.cpp
+  own_kernel.cpp
+  program.cpp
+  scope.cpp
+  tuner.cpp)
+target_include_directories(tensorbus_provider SYSTEM PRIVATE ${cudnn_include})
+# Searched last: a wheel's folder also holds the runtime's headers, of another version than nvcc's.
+target_compile_options(tensorbus_provider PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-idirafter${cublas_include}>)
+target_link_libraries(tensorbus_provider
+  PRIVATE tensorbus_provider_core ${cudnn} ${cublas} CUDA::cudart_static)
+
+# In a wheel this library is site-packages/tensorbus/lib/, so NVIDIA's are two folders up.
+set(wheels $ORIGIN/../../nvidia)
+set_target_properties(tensorbus_provider PROPERTIES
+  INSTALL_RPATH "${wheels}/cudnn/lib;${wheels}/cu${cuda_major}/lib;${wheels}/cublas/lib"
+  INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS tensorbus_provider LIBRARY DESTINATION lib)

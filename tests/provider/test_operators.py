@@ -1,0 +1,143 @@
+"""What the provider claims, it computes as the CPU provider does; the rest it declines."""
+
+import numpy
+import pytest
+from onnx import TensorProto
+
+from .harness import GRAPHS, Session, anywhere, assert_agrees, assert_close, on_cpu
+from .models import Builder
+from .random_graphs import RandomGraph
+
+pytestmark = anywhere
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_a_random_graph_agrees_with_the_cpu(seed):
+    graph = RandomGraph(seed)
+    session = Session(graph.model, optimize=seed % 3 == 0, **(GRAPHS if seed % 2 else {}))
+    assert_agrees(session, graph.model, graph.feeds)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp16", 0.02), ("bf16", 0.15)])
+@pytest.mark.parametrize("seed", range(1000, 1025))
+def test_a_random_graph_stays_close_in_a_narrow_precision(seed, precision, tolerance):
+    graph = RandomGraph(seed)
+    assert_agrees(Session(graph.model, precision=precision), graph.model, graph.feeds, tolerance)
+
+
+@pytest.mark.parametrize("seed", range(2000, 2040))
+def test_a_random_graph_shared_with_the_cpu_loses_only_the_unsupported_nodes(seed):
+    graph = RandomGraph(seed, foreign=True)
+    session = Session(graph.model, split=True, **GRAPHS)
+    foreign = sum(node.op_type in ("Sin", "Cos") for node in graph.b.nodes)
+    assert session.stats.nodes_left == foreign
+    assert session.stats.nodes_claimed == len(graph.b.nodes) - foreign
+    assert_agrees(session, graph.model, graph.feeds)
+
+
+def bytes_of(*shape):
+    return numpy.arange(numpy.prod(shape)).reshape(shape).astype(numpy.uint8)
+
+
+CASES = {
+    "an image of bytes": lambda b: b.Conv(
+        b.Cast(b.Transpose(b.input(values=bytes_of(2, 9, 10, 3)), perm=[0, 3, 1, 2]), to=1),
+        b.values(8, 3, 3, 3),
+    ),
+    "bytes moved": lambda b: b.Concat(b.input(values=bytes_of(16, 16)), bytes_of(16, 1), axis=1),
+    "shapes as results": lambda b: b.Mul(b.Shape(b.input(2, 3, 5), start=-2), [2**40 + 1]),
+    "shapes as int32": lambda b: b.Cast(b.Sub([1], b.Shape(b.input(2, 3))), to=TensorProto.INT32),
+    "shapes as floats": lambda b: b.Div(x := b.input(3), b.Cast(b.Shape(x), to=1)),
+    "a table of shapes": lambda b: b.Gather(
+        b.Mul(b.Shape(b.input(2, 3, 5)), [[1], [7]]), [[2, 0], [-1, 1]], axis=1
+    ),
+    "a scalar": lambda b: b.LeakyRelu(b.Neg(b.Abs(b.input())), alpha=0.3),
+    "an empty batch": lambda b: b.Gemm(
+        b.Flatten(b.GlobalAveragePool(b.Conv(b.input(0, 3, 5, 5), b.values(4, 3, 3, 3)))),
+        b.values(4, 2),
+    ),
+    "an empty product": lambda b: b.MatMul(b.input(2, 0), b.input(0, 3)),
+    "an empty sum": lambda b: b.ReduceSum(b.input(2, 0, 3), [1]),
+    "a long sum": lambda b: b.ReduceSum(b.Abs(b.input(3, 20000)), [1]),
+    "a sum of everything": lambda b: b.ReduceSum(b.input(5, 7, 9), keepdims=0),
+    "a sum of nothing": lambda b: b.ReduceSum(b.input(5, 7), noop_with_empty_axes=1),
+    "a global maximum": lambda b: b.GlobalMaxPool(b.input(2, 3, 4, 5, 6)),
+    "a long chain": lambda b: b.Sum(*[b.input(3, 4) for _ in range(20)]),
+    "eight axes": lambda b: b.Transpose(b.input(2, 3, 2, 3, 2, 3, 2, 3)),
+    "a vector times matrices": lambda b: b.MatMul(b.input(4), b.input(2, 3, 4, 5)),
+    "batches that broadcast": lambda b: b.MatMul(b.input(2, 1, 3, 4), b.input(5, 4, 6)),
+    "both factors transposed": lambda b: b.Gemm(b.input(4, 3), b.input(5, 4), transA=1, transB=1),
+    "only an upper limit": lambda b: b.Clip(b.input(9), "", b.input()),
+    "zeros that copy extents": lambda b: b.Reshape(b.input(2, 3, 4), [0, -1, 2]),
+    "every one squeezed": lambda b: b.Squeeze(b.input(1, 3, 1, 2)),
+    "valid padding": lambda b: b.Conv(b.input(1, 2, 7, 7), b.values(3, 2, 3, 2), auto_pad="VALID"),
+    "padding wider than the kernel": lambda b: b.Conv(
+        b.input(1, 4, 3, 3), b.values(4, 4, 1, 1), b.values(4), pads=[2, 2, 2, 2]
+    ),
+    "same padding with long strides": lambda b: b.Conv(
+        b.input(1, 2, 8, 9), b.values(3, 2, 1, 2), auto_pad="SAME_UPPER", strides=[2, 3]
+    ),
+    "infinities and NaN": lambda b: b.Sigmoid(
+        b.Max(b.input(values=numpy.float32([numpy.inf, -numpy.inf, numpy.nan, -90])), b.values(1))
+    ),
+}
+
+OLD_CASES = {
+    "softmax over the last axes": lambda b: b.Softmax(b.input(2, 3, 4)),
+    "limits as attributes": lambda b: b.Clip(b.input(9), min=-0.5, max=0.25),
+    "axes as attributes": lambda b: b.Squeeze(
+        b.ReduceMean(b.Unsqueeze(b.input(2, 3, 4), axes=[0]), axes=[2]), axes=[2]
+    ),
+    "a slice by attributes": lambda b: b.Slice(b.input(4, 5), starts=[1, -3], ends=[3, 99]),
+}
+
+
+@pytest.mark.parametrize("name", CASES | OLD_CASES)
+def test_a_corner_of_an_operator_agrees_with_the_cpu(name):
+    b = Builder(opset=9 if name in OLD_CASES else 21)
+    model = b.model((CASES | OLD_CASES)[name](b))
+    assert_agrees(Session(model, **GRAPHS), model, b.feeds)
+
+
+@pytest.mark.parametrize("constant", [False, True])
+def test_a_cast_to_float16_rounds_as_numpy_does(constant):
+    halves = numpy.arange(2**16, dtype=numpy.uint16).view(numpy.float16).astype(numpy.float32)
+    with numpy.errstate(all="ignore"):
+        values = numpy.concatenate([halves, (halves[1:] + halves[:-1]) / 2, halves * 1.0005])
+        expected = values.astype(numpy.float16).astype(numpy.float32)
+    b = Builder()
+    narrow = b.Cast(values if constant else b.input(values=values), to=TensorProto.FLOAT16)
+    [got] = Session(b.model(b.Cast(narrow, to=TensorProto.FLOAT))).run(None, b.feeds)
+    numpy.testing.assert_array_equal(got, expected)
+
+
+def test_a_narrow_precision_keeps_sums_in_float32():
+    b = Builder()
+    model = b.model(b.ReduceSum(b.input(values=numpy.full(100_000, 3, numpy.float32))))
+    [got] = Session(model, precision="fp16").run(None, b.feeds)
+    assert_close(got, on_cpu(model, b.feeds)[0], 0)
+
+
+DECLINED = {
+    "the operator is not supported": lambda b: b.Sin(b.input(3)),
+    "the type of 'input0' is not supported": lambda b: b.Relu(b.input(values=numpy.ones(3))),
+    "depend on more than shapes": lambda b: b.Reshape(
+        b.input(6), b.input(values=numpy.int64([2, 3]))
+    ),
+    "1 or 2 spatial axes": lambda b: b.Conv(b.input(1, 1, 3, 3, 3), b.values(1, 1, 2, 2, 2)),
+    "a cast from float32 to int32": lambda b: b.Cast(b.input(3), to=TensorProto.INT32),
+    "supported only for shapes": lambda b: b.Gather(b.input(3), [2, 0]),
+    "more than 8 dimensions": lambda b: b.Relu(b.input(*[2] * 9)),
+    "not supported for uint8": lambda b: b.Add(x := b.input(values=bytes_of(3)), x),
+}
+
+
+@pytest.mark.parametrize("reason", DECLINED)
+def test_a_declined_node_is_reported_and_still_computed(reason):
+    b = Builder()
+    model = b.model(DECLINED[reason](b))
+    session = Session(model, split=True)
+    [line] = session.nodes_left
+    assert reason in line
+    assert b.nodes[0].name in line
+    assert_agrees(session, model, b.feeds)
