@@ -99,7 +99,7 @@ class ReferenceDevice : public Device {
   void free(void* address) noexcept override { memory_.free(address); }
   void delay_reuse(Stream) override {}
   void trim() noexcept override {}
-  void copy(void* to, const void* from, std::size_t bytes, std::optional<Stream> stream) override {
+  void copy(void* to, const void* from, std::size_t bytes, std::optional<Stream>) override {
     std::memcpy(to, from, bytes);
   }
   std::shared_ptr<void> create_stream() override { return std::make_shared<int>(); }
