@@ -59,4 +59,8 @@ class TENSORBUS_API Stream {
 /// Does nothing for memory that is not tensorbus's.
 TENSORBUS_API void record_stream(const Tensor& tensor, const Stream& stream);
 
+/// As `record_stream`, and also orders `stream` after the work queued so far on the tensor's other
+/// streams. For host memory with no stream named, the caller waits for that work.
+TENSORBUS_API void join_stream(const Tensor& tensor, const Stream& stream);
+
 }  // namespace tensorbus

@@ -23,6 +23,20 @@ void TrackedStorage::record_stream(const Stream& stream) {
   }
 }
 
+void TrackedStorage::join_stream(const Stream& stream) {
+  if (is_inherited()) return;
+  // A wait may block, so it is made outside the lock.
+  for (std::size_t index = 0;; ++index) {
+    std::unique_lock lock(mutex_);
+    if (index >= streams_.size()) break;
+    const Stream other = streams_[index];
+    lock.unlock();
+    stream.wait_for(other);
+  }
+  if (stream && frozen()) written_.hold_back(stream);
+  record_stream(stream);
+}
+
 void TrackedStorage::freeze() {
   const std::lock_guard lock(mutex_);
   if (frozen()) return;
@@ -63,6 +77,10 @@ void TrackedStorage::dispose() noexcept {
 void record_stream(const Tensor& tensor, const Stream& stream) {
   if (auto* storage = TrackedStorage::of(tensor))
     storage->record_stream(stream.on(tensor.device()));
+}
+
+void join_stream(const Tensor& tensor, const Stream& stream) {
+  if (auto* storage = TrackedStorage::of(tensor)) storage->join_stream(stream.on(tensor.device()));
 }
 
 }  // namespace tensorbus

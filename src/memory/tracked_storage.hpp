@@ -28,6 +28,8 @@ class TrackedStorage : public Storage {
   virtual bool is_publishable() const = 0;
 
   void record_stream(const Stream& stream);
+  /// Orders `stream` after the memory's writer and its recorded streams, and records it.
+  void join_stream(const Stream& stream);
   /// Makes the memory read-only, and turns the work queued on its streams into `written()`. The
   /// streams are forgotten, since readers may hold the memory for longer than those live.
   /// Does nothing a second time. Throws `Error` while one of them is being captured.
