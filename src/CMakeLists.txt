@@ -1,6 +1,7 @@
 add_subdirectory(tensor)
 add_subdirectory(memory)
 add_subdirectory(bus)
+add_subdirectory(serve)
 
 # All parts make one shared library, so that everything in a process shares one state.
 get_property(parts GLOBAL PROPERTY TENSORBUS_PARTS)
@@ -15,3 +16,5 @@ install(TARGETS tensorbus LIBRARY DESTINATION lib)
 # The same objects with their internals visible, for tests.
 add_library(tensorbus_internals STATIC EXCLUDE_FROM_ALL)
 target_link_libraries(tensorbus_internals PUBLIC ${parts})
+
+add_subdirectory(cli)

@@ -1,0 +1,15 @@
+tensorbus_require(cli11)
+tensorbus_require(nlohmann_json)
+
+add_executable(tensorbus_cli
+  cli11.cpp doctor.cpp echo.cpp interrupt.cpp list.cpp main.cpp npy_header.cpp npy.cpp options.cpp
+  output.cpp pub.cpp run.cpp saver.cpp values.cpp)
+set_target_properties(tensorbus_cli PROPERTIES OUTPUT_NAME tensorbus)
+target_include_directories(tensorbus_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
+# CLI11's functions are compiled once, in cli11.cpp. The library does all that must be fast.
+target_compile_options(tensorbus_cli PRIVATE $<$<CONFIG:Release>:-O1>)
+target_compile_definitions(tensorbus_cli PRIVATE CLI11_COMPILE)
+set_source_files_properties(cli11.cpp PROPERTIES COMPILE_OPTIONS -O0)
+target_link_libraries(tensorbus_cli
+  PRIVATE tensorbus deps::cli11 deps::nlohmann_json Threads::Threads)
+install(TARGETS tensorbus_cli RUNTIME DESTINATION bin)

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+
+#include "cli/output.hpp"
+
+namespace tensorbus::cli {
+
+using Json = nlohmann::ordered_json;
+
+/// One line of ASCII. Bytes that are not UTF-8 become U+FFFD.
+inline std::string dump(const Json& value) {
+  return value.dump(-1, ' ', true, Json::error_handler_t::replace);
+}
+
+inline void print_json(const Json& value) { print(dump(value)); }
+
+}  // namespace tensorbus::cli

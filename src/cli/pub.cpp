@@ -1,0 +1,112 @@
+#include <chrono>
+#include <filesystem>
+#include <memory>
+
+#include "cli/commands.hpp"
+#include "cli/interrupt.hpp"
+#include "cli/npy.hpp"
+#include "cli/options.hpp"
+#include "tensor/text.hpp"
+#include "tensorbus/error.hpp"
+#include "tensorbus/ort/backends.hpp"
+#include "tensorbus/publisher.hpp"
+
+namespace tensorbus::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+struct Arguments {
+  std::string topic;
+  std::vector<std::string> files;
+  std::string device = "cpu";
+  std::string dtype;
+  std::string frame_id;
+  std::optional<double> rate;
+  std::optional<std::uint64_t> wait;
+  bool loop = false;
+};
+
+/// A file that is known to be sound. It is read each time that it is sent, so that memory does not
+/// grow with the number of files; only a pipe, which can be read once, is kept.
+class Source {
+ public:
+  Source(std::string path, std::optional<DType> dtype) : path_(std::move(path)), dtype_(dtype) {
+    std::error_code ignored;
+    if (std::filesystem::is_regular_file(path_, ignored)) {
+      check_npy(path_, dtype_);
+    } else {
+      kept_ = load_npy(path_, dtype_);
+    }
+  }
+
+  Tensor read() const { return kept_ ? *kept_ : load_npy(path_, dtype_); }
+
+ private:
+  std::string path_;
+  std::optional<DType> dtype_;
+  std::optional<Tensor> kept_;
+};
+
+Clock::duration period_of(std::optional<double> rate) {
+  if (!rate) return {};
+  if (!(*rate >= 1e-6 && *rate <= 1e9)) {
+    detail::fail<ArgumentError>("--rate: expected messages a second, above 0, but got ", *rate);
+  }
+  return std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(1 / *rate));
+}
+
+void pub(const Arguments& arguments) {
+  const Clock::duration period = period_of(arguments.rate);
+  const Device device = ort::select_device(arguments.device);
+  std::optional<DType> dtype;
+  if (!arguments.dtype.empty()) dtype = DType::from_name(arguments.dtype);
+  std::vector<Source> sources;
+  sources.reserve(arguments.files.size());
+  for (const std::string& path : arguments.files) sources.emplace_back(path, dtype);
+
+  const Stream stream = Stream::create(device);
+  Publisher publisher(arguments.topic, {.device = device});
+  const OnInterrupt interrupt([&publisher] { publisher.close(); });
+  publisher.wait_for_subscribers(arguments.wait.value_or(0));
+
+  Clock::time_point due = Clock::now();
+  do {
+    for (const Source& source : sources) {
+      const Tensor tensor = source.read();
+      if (!sleep_until(due)) return;
+      publisher.send(tensor, {.stream = stream, .frame_id = arguments.frame_id});
+      stream.synchronize();
+      // After a stall, the missed turns are not made up for in a burst.
+      due = std::max(due + period, Clock::now());
+    }
+  } while (arguments.loop);
+}
+
+}  // namespace
+
+void add_pub(CLI::App& app) {
+  const auto arguments = std::make_shared<Arguments>();
+  CLI::App& command = *app.add_subcommand("pub", "Publish files, one message each");
+  command.add_option("topic", arguments->topic)->type_name("TOPIC")->required();
+  command.add_option("files", arguments->files, "NumPy's .npy files")
+      ->type_name("FILE")
+      ->required();
+  command
+      .add_option_function<double>(
+          "--rate", [&rate = arguments->rate](double value) { rate = value; },
+          "Messages a second; by default as fast as possible")
+      ->type_name("HZ");
+  command.add_flag("--loop", arguments->loop, "Start again after the last file");
+  add_wait(command, arguments->wait);
+  command.add_option("--device", arguments->device, "Where the messages lie; by default the CPU")
+      ->type_name("DEVICE");
+  command.add_option("--frame-id", arguments->frame_id, "The messages' frame")->type_name("TEXT");
+  command
+      .add_option("--dtype", arguments->dtype,
+                  "What files hold that NumPy saved as raw bytes, such as bfloat16")
+      ->type_name("NAME");
+  command.callback([arguments] { pub(*arguments); });
+}
+
+}  // namespace tensorbus::cli

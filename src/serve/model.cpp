@@ -1,0 +1,143 @@
+#include "tensorbus/model.hpp"
+
+#include <mutex>
+
+#include "memory/process.hpp"
+#include "serve/runner.hpp"
+
+namespace tensorbus {
+namespace detail {
+
+class ModelCore {
+ public:
+  ModelCore(const std::filesystem::path& path, const ModelOptions& options)
+      : session(path, options), shapes_(session) {
+    if (session.provider.needs_fixed_addresses()) fixed_.emplace(session);
+  }
+  ~ModelCore() { delete at_hand_.load(); }
+
+  /// Calls `action` with a runner that no other thread has, and the stream to run on.
+  template <class Action>
+  void run(const Stream& stream, Action action) {
+    if (origin.is_inherited()) {
+      throw Error("this model was loaded before a fork. Load it again in the child process");
+    }
+    const Stream& own = session.provider.session_stream();
+    if (!own && !fixed_) {
+      const Device device = session.provider.device();
+      action(*Borrowed(*this), device.is_cpu() ? stream : stream.on(device));
+    } else {
+      const Stream callers = stream.on(session.provider.device());
+      const std::lock_guard turn(one_at_a_time_);
+      own.wait_for(callers);
+      action(*Borrowed(*this), own ? own : callers);
+      callers.wait_for(own);
+    }
+    runs_.fetch_add(1, std::memory_order_relaxed);
+  }
+
+  ModelStats stats() const {
+    ModelStats stats{.runs = runs_.load(std::memory_order_relaxed),
+                     .copies = counts_.copies.load(std::memory_order_relaxed),
+                     .bytes_copied = counts_.bytes.load(std::memory_order_relaxed),
+                     .nodes_left = session.nodes_left.size()};
+    session.provider.add_counts(stats);
+    return stats;
+  }
+
+  const Origin origin;
+  const Session session;
+
+ private:
+  /// A lone thread finds its runner at hand, and takes no lock.
+  class Borrowed {
+   public:
+    // Acquire and release: a runner passes from one thread to the next with all that it holds.
+    explicit Borrowed(ModelCore& core)
+        : core_(core), runner_(core.at_hand_.exchange(nullptr, std::memory_order_acquire)) {
+      if (!runner_) runner_ = core.spare_runner();
+    }
+    Borrowed(const Borrowed&) = delete;
+    ~Borrowed() {
+      runner_->reset();
+      runner_.reset(core_.at_hand_.exchange(runner_.release(), std::memory_order_acq_rel));
+      if (!runner_) return;
+      const std::lock_guard lock(core_.spares_mutex_);
+      core_.spares_.push_back(std::move(runner_));
+    }
+    Runner& operator*() const { return *runner_; }
+
+   private:
+    ModelCore& core_;
+    std::unique_ptr<Runner> runner_;
+  };
+
+  std::unique_ptr<Runner> spare_runner() {
+    const std::lock_guard lock(spares_mutex_);
+    if (spares_.empty()) {
+      return std::make_unique<Runner>(session, shapes_, fixed_ ? &*fixed_ : nullptr, counts_);
+    }
+    auto runner = std::move(spares_.back());
+    spares_.pop_back();
+    return runner;
+  }
+
+  OutputShapes shapes_;
+  std::optional<FixedBuffers> fixed_;
+  std::mutex one_at_a_time_;  // For a provider with one stream, or with fixed buffers.
+  CopyCounts counts_;
+  std::atomic<std::uint64_t> runs_{0};
+  std::atomic<Runner*> at_hand_{nullptr};
+  std::mutex spares_mutex_;
+  std::vector<std::unique_ptr<Runner>> spares_;
+};
+
+}  // namespace detail
+
+Model::Model(const std::filesystem::path& path, const ModelOptions& options)
+    : core_(std::make_unique<detail::ModelCore>(path, options)) {}
+
+Model::Model(Model&&) noexcept = default;
+
+Model& Model::operator=(Model&& other) noexcept {
+  Model old(std::move(other));
+  std::swap(core_, old.core_);
+  return *this;
+}
+
+Model::~Model() {
+  // In a forked child, ending the session would wait for threads that only the parent has.
+  if (core_ && core_->origin.is_inherited()) std::ignore = core_.release();
+}
+
+detail::ModelCore& Model::core() const {
+  if (!core_) throw ClosedError("this model has been moved from");
+  return *core_;
+}
+
+std::vector<NamedTensor> Model::run(std::span<const NamedTensor> inputs, const Stream& stream) {
+  std::vector<NamedTensor> outputs;
+  core().run(stream, [&](detail::Runner& runner, const Stream& queue) {
+    outputs = runner.run(inputs, queue);
+  });
+  if (core().session.provider.session_stream()) {
+    for (const NamedTensor& output : outputs) record_stream(output.tensor, stream);
+  }
+  return outputs;
+}
+
+void Model::run(std::span<const NamedTensor> inputs, std::span<const NamedTensor> outputs,
+                const Stream& stream) {
+  core().run(stream, [&](detail::Runner& runner, const Stream& queue) {
+    runner.run(inputs, outputs, queue);
+  });
+}
+
+std::span<const Port> Model::inputs() const { return core().session.inputs.all(); }
+std::span<const Port> Model::outputs() const { return core().session.outputs.all(); }
+Device Model::device() const { return core().session.provider.device(); }
+const std::string& Model::provider() const { return core().session.provider.name(); }
+std::span<const std::string> Model::nodes_left() const { return core().session.nodes_left; }
+ModelStats Model::stats() const { return core().stats(); }
+
+}  // namespace tensorbus
