@@ -18,6 +18,7 @@ endif()
 
 add_subdirectory(plugins/provider)
 add_subdirectory(src)
+include(Package)
 if(TENSORBUS_HAS_CUDA)
   add_subdirectory(plugins/cuda)
 endif()
