@@ -13,12 +13,13 @@ set(sources
   import_dlpack.cpp import_interface.cpp import_libraries.cpp keeper.cpp memory.cpp message.cpp
   module.cpp publisher.cpp stream.cpp subscriber.cpp tensor_methods.cpp tensor_object.cpp
   topics.cpp view.cpp)
+list(APPEND sources model.cpp model_conversions.cpp)
 list(TRANSFORM sources PREPEND bindings/)
 
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(_core PRIVATE ${project_options} $<$<CONFIG:Release>:-O2> -fno-plt)
-target_link_libraries(_core PRIVATE tensorbus)
+target_link_libraries(_core PRIVATE tensorbus deps::onnxruntime)
 set_target_properties(_core PROPERTIES
   INSTALL_RPATH "$ORIGIN/lib" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS _core LIBRARY DESTINATION .)

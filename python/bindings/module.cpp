@@ -19,4 +19,6 @@ NB_MODULE(_core, module) {
   bind_message(module);
   bind_publisher(module);
   bind_subscriber(module);
+  bind_model(module);
+  bind_conversions(module);
 }

@@ -1,3 +1,4 @@
+import os
 from collections.abc import Coroutine, Iterable, Iterator, Mapping, Sequence
 from types import EllipsisType
 from typing import Any, ClassVar, Literal, SupportsIndex, TypeAlias, final, overload
@@ -357,3 +358,68 @@ class TopicInfo:
     def publishers(self) -> list[PublisherInfo]: ...
     @property
     def subscribers(self) -> list[SubscriberInfo]: ...
+
+class Port:
+    @property
+    def name(self) -> str: ...
+    @property
+    def dtype(self) -> numpy.dtype[Any]: ...
+    @property
+    def shape(self) -> tuple[int | str | None, ...] | None: ...
+    @property
+    def device(self) -> str: ...
+    @property
+    def optional(self) -> bool: ...
+
+class ModelStats:
+    @property
+    def runs(self) -> int: ...
+    @property
+    def replays(self) -> int: ...
+    @property
+    def captures(self) -> int: ...
+    @property
+    def copies(self) -> int: ...
+    @property
+    def bytes_copied(self) -> int: ...
+    @property
+    def nodes_left(self) -> int: ...
+
+class Model:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        device: _Device | None = None,
+        precision: Literal["fp32", "fp16", "bf16"] = "fp32",
+        provider: str | os.PathLike[str] | None = None,
+        *,
+        provider_options: Mapping[str, object] | None = None,
+        fixed_addresses: bool = False,
+        threads: int = 0,
+    ) -> None: ...
+    @overload
+    def run(
+        self, inputs: Mapping[str, _Array] | _Array, outputs: None = None, stream: _Stream = None
+    ) -> dict[str, Tensor]: ...
+    @overload
+    def run(
+        self,
+        inputs: Mapping[str, _Array] | _Array,
+        outputs: Mapping[str, _Array],
+        stream: _Stream = None,
+    ) -> Mapping[str, _Array]: ...
+    @property
+    def inputs(self) -> list[Port]: ...
+    @property
+    def outputs(self) -> list[Port]: ...
+    @property
+    def device(self) -> str: ...
+    @property
+    def provider(self) -> str: ...
+    @property
+    def nodes_left(self) -> list[str]: ...
+    @property
+    def stats(self) -> ModelStats: ...
+
+# The compiled part of `tensorbus.ort`.
+_ort: Any

@@ -1,0 +1,3 @@
+from tensorbus._cli import main
+
+main()
