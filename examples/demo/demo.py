@@ -1,0 +1,36 @@
+"""Classifies photos in three processes, with no copy between them.
+
+camera.py publishes each photo, `tensorbus run` puts it through ResNet-18, and pipeline.py reads the
+result and prints it.
+"""
+
+import argparse
+import signal
+import sys
+from pathlib import Path
+
+import assets
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev demo", description=__doc__)
+    parser.add_argument("photos", nargs="*", type=Path, metavar="PHOTO")
+    parser.add_argument("--download-only", action="store_true", help="fetch the weights, and exit")
+    arguments = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        if arguments.download_only:
+            assets.weights_file()
+            assets.labels()
+        else:
+            from pipeline import classify  # Only this needs tensorbus to be built.
+
+            classify(arguments.photos or assets.sample_photos())
+    except assets.DemoError as error:
+        sys.exit(f"demo: {error}")
+    except KeyboardInterrupt:
+        pass
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,92 @@
+"""Starts the camera and the model, and is itself the third process, which prints results."""
+
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import assets
+import numpy
+import tensorbus as tb
+from assets import DemoError
+
+TIMED_FRAMES = 40
+
+
+@contextlib.contextmanager
+def started(*arguments: object) -> Iterator[subprocess.Popen[str]]:
+    """A Python process that ends when the block does. Ctrl-C reaches it only by that way."""
+    command = [sys.executable, *map(str, arguments)]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, text=True, start_new_session=True
+    ) as child:
+        try:
+            yield child
+        finally:
+            child.terminate()
+
+
+def next_result(results: tb.Subscriber, *children: subprocess.Popen[str]) -> tb.Message:
+    while (message := results.receive(timeout=0.2)) is None:
+        if any(child.poll() for child in children):
+            raise DemoError("one of the processes has failed; its message is above")
+    return message
+
+
+def print_labels(photo: Path, logits: numpy.ndarray, labels: list[str]) -> None:
+    odds = numpy.exp(logits - logits.max())
+    best = numpy.argsort(-odds)[:3]
+    guesses = (f"{labels[i].split(',')[0]} {odds[i] / odds.sum():.0%}" for i in best)
+    name = photo.name if photo.name.isprintable() else ascii(photo.name)
+    print(f"  {name:22} {', '.join(guesses)}", flush=True)
+
+
+def classify(photos: list[Path]) -> None:
+    for photo in photos:
+        assets.load_photo(photo)  # A wrong name should fail before anything is downloaded.
+    labels, model = assets.labels(), assets.model_file()
+    gpus = next((backend.devices for backend in tb.backends() if backend.name == "cuda"), [])
+    device = gpus[0].device if gpus else "cpu"
+    print(
+        f"Running on the GPU: {gpus[0].description}" if gpus else "Running on the CPU", flush=True
+    )
+
+    # A bus of its own, so that it meets none of your topics.
+    os.environ["TENSORBUS_DOMAIN"] = f"demo-{os.getpid()}"
+    frames = photos + [photos[index % len(photos)] for index in range(TIMED_FRAMES)]
+    run = ["run", model, "--in", "camera", "--out", "logits", "--device", device, "--json"]
+    latencies = []
+    with (
+        tb.Subscriber("logits") as results,
+        started("-m", "tensorbus", *run) as server,
+        started(Path(__file__).with_name("camera.py"), device, *frames) as camera,
+    ):
+        for index, photo in enumerate(frames):
+            message = next_result(results, server, camera)
+            latencies.append((time.time_ns() - message.stamp_ns) / 1e6)
+            if index < len(photos):
+                logits = numpy.empty(message.tensor.shape, "float32")
+                tb.copy(logits, message.tensor)  # To print it, we need it on the host.
+                print_labels(photo, logits[0], labels)
+            print(file=camera.stdin, flush=True)
+        server.terminate()
+        summary = json.loads(server.communicate()[0])
+        copied = summary["bytes_copied"] + results.stats.bytes_copied
+
+    timed = latencies[len(photos) :]
+    print(
+        f"Latency from camera to result: {statistics.median(timed):.2f} ms "
+        f"(median of {len(timed)} frames; the slowest took {max(timed):.2f} ms)"
+    )
+    print(f"Bytes copied between processes: {copied}, of {len(frames)} frames in {device} memory")
+    if gpus:
+        print(
+            f"CUDA graphs: {summary['captures']} captured, {summary['replays']} replays; "
+            f"{summary['nodes_left']} nodes left to the CPU"
+        )
