@@ -2,3 +2,5 @@
 add_subdirectory(support)
 add_subdirectory(bus)
 add_subdirectory(provider)
+add_subdirectory(ort)
+add_subdirectory(serve)
