@@ -23,8 +23,10 @@ void for_each_position(const Dims& shape, Visit visit) {
   Dims position(shape.size());
   for (std::int64_t left = count_of(shape); left > 0; --left) {
     visit(position);
-    for (std::size_t axis = shape.size(); axis-- > 0 && ++position[axis] == shape[axis];)
+    for (std::size_t axis = shape.size(); axis-- > 0;) {
+      if (++position[axis] < shape[axis]) break;
       position[axis] = 0;
+    }
   }
 }
 

@@ -127,7 +127,7 @@ class CudaInstance : public Instance {
     const auto drop = [](void* token) { delete static_cast<Token*>(token); };
     check(cudaUserObjectCreate(&object, copy.get(), drop, 1, cudaUserObjectNoDestructorSync),
           "join the capture");
-    static_cast<void>(copy.release());
+    [[maybe_unused]] const Token* owned_by_cuda = copy.release();
     const cudaError_t status = cudaGraphRetainUserObject(graph, object);
     cudaUserObjectRelease(object);
     check(status, "join the capture");

@@ -47,8 +47,7 @@ class SyncStream : public OrtSyncStreamImpl {
     GetHandle = [](OrtSyncStreamImpl* base) noexcept { return self(base).stream_; };
     CreateNotification = [](OrtSyncStreamImpl* base, OrtSyncNotificationImpl** result) noexcept {
       SyncStream& stream = self(base);
-      return stream.api_.guard(
-          [&] { *result = new Notification(stream.api_, stream.device_, stream.stream_); });
+      return stream.api_.guard([&] { *result = stream.notification(); });
     };
     Flush = [](OrtSyncStreamImpl* base) noexcept {
       return self(base).api_.guard([&] { self(base).flush(); });
@@ -58,6 +57,8 @@ class SyncStream : public OrtSyncStreamImpl {
 
  private:
   static SyncStream& self(OrtSyncStreamImpl* base) { return *static_cast<SyncStream*>(base); }
+
+  Notification* notification() { return new Notification(api_, device_, stream_); }
 
   // Nothing runs while the application captures, and a wait would break its capture.
   void flush() {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <optional>
+#include <ranges>
 #include <utility>
 
 #include "planner/passes.hpp"
@@ -12,9 +13,9 @@ void drop_unread_steps(Plan& plan) {
   const auto is_dead = [&](const Step& step) {
     return !read[step.output.buffer] && plan.buffers[step.output.buffer].place != Place::output;
   };
-  for (auto step = plan.steps.rbegin(); step != plan.steps.rend(); ++step) {
-    if (is_dead(*step)) continue;
-    for (const Tensor& input : step->inputs) read[input.buffer] = true;
+  for (const Step& step : std::views::reverse(plan.steps)) {
+    if (is_dead(step)) continue;
+    for (const Tensor& input : step.inputs) read[input.buffer] = true;
   }
   std::erase_if(plan.steps, is_dead);
 }

@@ -49,7 +49,7 @@ struct Node {
   bool has_input(std::size_t i) const { return i < inputs.size() && inputs[i] != absent; }
 
   template <class T>
-  T attribute(std::string_view key, T otherwise) const {
+  T attribute(std::string_view key, const T& otherwise) const {
     const auto found = attributes.find(key);
     return found == attributes.end() ? otherwise : std::get<T>(found->second);
   }

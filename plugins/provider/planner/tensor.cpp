@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <ranges>
 #include <stdexcept>
 
 #include "tensor/text.hpp"
@@ -73,9 +74,9 @@ Dims row_major(std::size_t rank) {
 Dims dense_strides(const Dims& shape, const Dims& order) {
   Dims strides(shape.size());
   std::int64_t stride = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    strides[*axis] = stride;
-    stride *= shape[*axis];
+  for (const std::int64_t axis : std::views::reverse(order)) {
+    strides[axis] = stride;
+    stride *= shape[axis];
   }
   return strides;
 }
