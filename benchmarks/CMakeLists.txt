@@ -4,3 +4,4 @@ if(TARGET tensorbus_provider)
   tensorbus_add_benchmark(overhead_gpu SOURCES overhead_gpu.cpp
     USES tensorbus_provider_api deps::onnxruntime CUDA::cudart_static)
 endif()
+add_subdirectory(handoff)

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <thread>
 
+#include "bus/chaos.hpp"
 #include "support/bus_fixture.hpp"
 #include "tensorbus/topics.hpp"
 
@@ -14,6 +15,14 @@ namespace {
 
 using Crashes = BusTest;
 constexpr SubscriberOptions lossless{.delivery = Delivery::lossless};
+
+TEST_F(Crashes, Chaos) {
+  const auto fill = [](const Tensor& frame, std::uint32_t seed, const Stream&) {
+    fill_frame(frame, seed);
+  };
+  run_chaos({.fill = fill, .kills = 300});
+  EXPECT_LE(socket_files(), 16U);
+}
 
 TEST_F(Crashes, AStoppedReadersMessagesAreUnchangedWhenItResumes) {
   Child reader([](const Line& parent) {

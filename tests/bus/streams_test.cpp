@@ -3,6 +3,7 @@
 #include <csignal>
 #include <thread>
 
+#include "bus/chaos.hpp"
 #include "support/kernels.hpp"
 
 namespace tensorbus::testing {
@@ -276,9 +277,17 @@ TEST_F(Streams, ManyMessagesLeaveEventsAndMemoryFlat) {
             << after.private_bytes << " bytes, pool " << publisher.stats().pool_bytes << " bytes\n";
   EXPECT_EQ(after.descriptors, warm.descriptors);
   EXPECT_EQ(publisher.stats().pool_bytes, 2 * mebibyte);
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-  EXPECT_LT(after.private_bytes, warm.private_bytes + 2 * mebibyte);
-#endif
+  if (!is_sanitized) {
+    EXPECT_LT(after.private_bytes, warm.private_bytes + 2 * mebibyte);
+  }
+}
+
+TEST_F(Streams, Chaos) {
+  const auto fill = [](const Tensor& frame, std::uint32_t seed, const Stream& stream) {
+    launch_fill(frame, seed, stream, std::chrono::microseconds(seed % 200));
+  };
+  run_chaos({.device = gpu, .fill = fill, .device_bytes_in_use = gpu_bytes_in_use, .kills = 20});
+  EXPECT_LE(socket_files(), 16U);
 }
 
 TEST_F(Streams, AChildOfAProcessThatUsesCudaIsToldToSpawn) {

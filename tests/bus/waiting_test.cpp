@@ -13,8 +13,7 @@
 
 #include "support/bus_fixture.hpp"
 
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-#define COUNTS_ALLOCATIONS
+#ifndef TENSORBUS_SANITIZED
 namespace {
 thread_local std::size_t allocations = 0;
 }
@@ -154,7 +153,7 @@ TEST_F(Waiting, AnIdleSubscriberSleepsUntilItsTimeIsUp) {
   EXPECT_LT(sleeps() - sleeps_before, 30);
 }
 
-#ifdef COUNTS_ALLOCATIONS
+#ifndef TENSORBUS_SANITIZED
 // A futex is let through, since the service thread may hold a lock just then.
 void forbid_system_calls() {
   std::vector<sock_filter> filter{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};

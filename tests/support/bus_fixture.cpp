@@ -36,8 +36,9 @@ void fill_frame(const Tensor& tensor, std::uint32_t seed) {
 
 bool is_frame(const TensorView& view, std::uint32_t seed, const Stream& stream) {
   if (!view.device().is_cpu()) {
-    const Tensor downloaded = allocate(view.shape(), view.dtype());
-    copy(downloaded, Tensor(view), stream);
+    std::vector<std::uint32_t> words(view.size());
+    const TensorView downloaded(words.data(), view.shape(), dtypes::uint32);
+    copy(downloaded, view, stream);
     stream.synchronize();
     return is_frame(downloaded, seed);
   }

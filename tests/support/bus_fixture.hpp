@@ -24,6 +24,14 @@ using namespace std::chrono_literals;
 inline constexpr auto patiently = 30s;
 inline constexpr std::size_t mebibyte = std::size_t{1} << 20;
 
+/// A sanitizer keeps memory and makes system calls of its own.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define TENSORBUS_SANITIZED
+inline constexpr bool is_sanitized = true;
+#else
+inline constexpr bool is_sanitized = false;
+#endif
+
 /// Gives each test, and its children, a bus of their own.
 class BusTest : public ::testing::Test {
  protected:

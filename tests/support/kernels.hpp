@@ -25,6 +25,9 @@ void launch_fill(const TensorView& frame, std::uint32_t seed, const Stream& stre
 void launch_copy(const TensorView& destination, const TensorView& source, const Stream& stream,
                  std::chrono::microseconds delay = {});
 
+/// By all processes. A simulated GPU has none: its memory shows as host mappings.
+std::size_t gpu_bytes_in_use();
+
 bool is_busy(const Stream& stream);
 void begin_capture(const Stream& stream);
 /// Whether the capture survived.

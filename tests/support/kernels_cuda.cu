@@ -66,6 +66,13 @@ void launch_copy(const TensorView& destination, const TensorView& source, const 
   launch(destination, source.data(), 0, stream, delay);
 }
 
+std::size_t gpu_bytes_in_use() {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&free, &total));
+  return total - free;
+}
+
 bool is_busy(const Stream& stream) {
   const bool busy = cudaStreamQuery(handle_of(stream)) == cudaErrorNotReady;
   cudaGetLastError();

@@ -44,6 +44,8 @@ void launch_copy(const TensorView& destination, const TensorView& source, const 
   });
 }
 
+std::size_t gpu_bytes_in_use() { return 0; }
+
 bool is_busy(const Stream& stream) {
   detail::Fence fence;
   return fence.try_add(stream) && !fence.is_reached();
