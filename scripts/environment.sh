@@ -20,11 +20,15 @@ make_environment() {
     "$base" -m venv .venv
     return
   fi
-  local folders site
+  local folders site scripts tool
   folders=$("$base" -c 'import site; print(*site.getsitepackages(), sep="\n")')
   "$base" -m venv --without-pip .venv
   site=$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
   echo "$folders" > "$site/borrowed.pth"
+  scripts=$("$base" -c 'import sysconfig; print(sysconfig.get_path("scripts"))')
+  for tool in cmake ctest ninja; do
+    [[ ! -x $scripts/$tool ]] || ln -s "$scripts/$tool" .venv/bin/
+  done
   touch .venv/borrowed
 }
 

@@ -4,6 +4,7 @@ Each transport is two generators. The writer's yields a function that sends a me
 given; the reader's, one that polls until a message has come and returns it. No array is made.
 """
 
+import contextlib
 import ctypes
 import multiprocessing
 import os
@@ -132,15 +133,26 @@ def _polling(try_receive: Callable[[], object]) -> Callable[[], object]:
     return receive
 
 
+@contextlib.contextmanager
+def _pinned(nth: int) -> Iterator[None]:
+    """This thread alone, so that a transport's own threads can still run anywhere."""
+    allowed = sorted(os.sched_getaffinity(0), reverse=True)
+    # Neighbouring numbers are often the two threads of one core.
+    os.sched_setaffinity(0, [allowed[nth * 2 if len(allowed) > 2 else nth]])
+    yield
+    os.sched_setaffinity(0, allowed)
+
+
 def _read(side: Side, sizes: list[int], rounds: int, queue: Any, line: Connection) -> None:
     for size in sizes:
         for receive in side(size, queue):
             line.send(None)
-            for _ in range(rounds):
-                message = receive()
-                end = time.perf_counter_ns()
-                del message
-                line.send(end)
+            with _pinned(1):
+                for _ in range(rounds):
+                    message = receive()
+                    end = time.perf_counter_ns()
+                    del message
+                    line.send(end)
             line.recv()
 
 
@@ -151,13 +163,14 @@ def _write(
         line.recv()
         times = []
         for send in side(size, queue):
-            for _ in range(rounds):
-                pause_end = time.perf_counter_ns() + 50_000
-                while (start := time.perf_counter_ns()) < pause_end:
-                    pass
-                send()
-                # Asleep, not spinning: a transport's own threads may need this processor.
-                times.append((line.recv() - start) / 1000)
+            with _pinned(0):
+                for _ in range(rounds):
+                    pause_end = time.perf_counter_ns() + 50_000
+                    while (start := time.perf_counter_ns()) < pause_end:
+                        pass
+                    send()
+                    # Asleep, not spinning: a transport's own threads may need this processor.
+                    times.append((line.recv() - start) / 1000)
             line.send(None)
         results.send(times)
 

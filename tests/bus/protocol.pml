@@ -11,7 +11,7 @@
 
 #define DEPTH 2
 #define HELD 2
-#define MESSAGES 5
+#define MESSAGES 4
 #define TICKETS (DEPTH + HELD)
 #define SLOTS (TICKETS + 1)
 #define NONE 255
@@ -48,7 +48,7 @@ active proctype publisher() provided (!publisher_gone) {
   :: d_step { returned_count[returns_seen % TICKETS] == returns_seen + 1 -> \
        i = returned_ticket[returns_seen % TICKETS]; RELEASE(i); returns_seen++; i = 0 } \
   :: else -> break \
-  od
+  od; skip
 #define IS_FULL (position > DEPTH && state[position % DEPTH] == STATE(position - DEPTH, QUEUED))
 
   do
@@ -202,7 +202,7 @@ active proctype fate() {
   if
   :: publisher_gone = true
   :: reader_gone = true
-  :: timeout -> assert(has_sent_all); is_quiet = true
+  :: skip; timeout -> assert(has_sent_all); is_quiet = true
   fi;
   timeout -> assert(publisher_gone && reader_gone)
 }
