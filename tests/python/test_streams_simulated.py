@@ -1,0 +1,114 @@
+"""Stream ordering on the simulated GPU, which a process must choose before its first use of one."""
+
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from support.script import run_script
+
+PLUGINS = Path(__file__).parents[2] / "build" / "dev" / "lib" / "simulated"
+
+PRELUDE = """
+import ctypes, os, types, weakref, numpy
+from support.producers import with_cuda_interface
+gpu = ctypes.CDLL(os.environ["TENSORBUS_PLUGIN_DIR"] + "/libtensorbus_cuda.so")
+writer, reader = tb.Stream("cuda:0"), tb.Stream("cuda:0")
+ones = numpy.ones(4, "float32")
+
+def zeros():
+    tensor = tb.allocate(4, "float32", "cuda:0")
+    peek(tensor)[:] = 0
+    return tensor
+
+def peek(tensor):
+    return numpy.asarray(tb.view_pointer(tensor.ptr, 4, "float32"))
+
+def fill_slowly(tensor, stream):
+    sleep = ctypes.CDLL(None).usleep
+    gpu.simulated_gpu_launch(ctypes.c_void_p(stream.handle), sleep, ctypes.c_void_p(100_000))
+    tb.copy(tb.view_pointer(tensor.ptr, 4, "float32", device="cuda:0"), ones, stream)
+
+def is_filled_for(tensor, stream):
+    stream.synchronize()
+    return (peek(tensor) == 1).all()
+"""
+
+CASES = {
+    "the cuda interface orders the consumer after its stream": """
+        tensor = zeros()
+        fill_slowly(tensor, writer)
+        producer = with_cuda_interface(tensor.ptr, (4,), stream=writer.handle)
+        assert not is_filled_for(tb.view(producer, -1), reader)
+        assert is_filled_for(tb.view(producer, reader), reader)
+    """,
+    "an export orders its consumer after the stream of the loan": """
+        loan = tb.Publisher("t", "cuda:0").loan(4, "float32", stream=writer)
+        fill_slowly(loan.tensor, writer)
+        assert loan.tensor[1:].stream == writer
+        loan.tensor.__dlpack__(stream=-1)
+        assert not is_filled_for(loan.tensor, reader)
+        loan.tensor.__dlpack__(stream=reader.handle)
+        assert is_filled_for(loan.tensor, reader)
+    """,
+    "a received tensor is valid on the default stream": """
+        sub, pub, tensor = tb.Subscriber("t"), tb.Publisher("t", "cuda:0"), zeros()
+        fill_slowly(tensor, writer)
+        pub.send(with_cuda_interface(tensor.ptr, (4,), stream=writer.handle), stream=reader)
+        received = sub.receive(5).tensor
+        assert received.stream.handle == 1
+        assert (numpy.from_dlpack(received, device="cpu") == 1).all()
+    """,
+    "a recorded stream holds the message back": """
+        sub, pub = tb.Subscriber("t"), tb.Publisher("t", "cuda:0")
+        with pub.loan(4, "float32") as loan:
+            loan.tensor.record_stream(writer)
+            fill_slowly(loan.tensor, writer)
+        assert is_filled_for(sub.receive(5, stream=reader).tensor, reader)
+    """,
+    "a view leaves the default stream out of a capture": """
+        tensor = zeros()
+        gpu.simulated_gpu_set_capturing(ctypes.c_void_p(writer.handle), 1)
+        view = tb.view(with_cuda_interface(tensor.ptr, (4,), stream=writer.handle))
+        assert view.stream == writer and writer.is_capturing
+        assert gpu.simulated_gpu_events_created() == 0
+    """,
+    "a borrowed stream lives as long as the message": """
+        class Foreign:
+            def __cuda_stream__(self):
+                return 0, writer.handle
+        foreign = Foreign()
+        alive = weakref.ref(foreign)
+        loan = tb.Publisher("t", "cuda:0").loan(4, "float32", stream=foreign)
+        del foreign
+        assert alive() and tb.Stream.borrow(alive()) == loan.tensor.stream == writer
+        loan.release()
+        tb.view(b"any call into tensorbus")
+        assert not alive()
+    """,
+    "the device is the pointer's, and another gpu's stream is refused": """
+        tensor = tb.allocate(4, "float32", "cuda:1")
+        producer = with_cuda_interface(tensor.ptr, (4,), version=2)
+        assert tb.view(producer).device == "cuda:1"
+        try:
+            tb.view(producer, reader)
+        except ValueError as error:
+            assert "cuda:0" in str(error) and "cuda:1" in str(error)
+        else:
+            raise AssertionError
+    """,
+    "send puts swapped bytes right on the gpu": """
+        sub, pub, tensor = tb.Subscriber("t"), tb.Publisher("t"), zeros()
+        peek(tensor)[:] = ones.byteswap()
+        pub.send(with_cuda_interface(tensor.ptr, (4,), typestr=">f4"))
+        assert (numpy.asarray(sub.receive(5).tensor) == 1).all()
+    """,
+}
+
+
+@pytest.mark.parametrize("code", CASES.values(), ids=CASES)
+def test_streams(code):
+    if not PLUGINS.exists():
+        pytest.skip("the simulated GPU is not built: run ./dev build")
+    environment = {"TENSORBUS_PLUGIN_DIR": str(PLUGINS), "PYTHONPATH": ":".join(sys.path)}
+    run_script(PRELUDE + textwrap.dedent(code), **environment)
