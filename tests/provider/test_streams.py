@@ -233,6 +233,20 @@ def test_runs_join_the_applications_capture_as_plain_kernels(warm):
         run.check()
 
 
+def test_two_copies_of_onnx_runtime_share_the_library(tmp_path):
+    """Python's module holds one copy, and `Model` loads another."""
+    import tensorbus
+
+    (tmp_path / "block.onnx").write_bytes(BLOCK)
+    session = warm_session(**GRAPHS)
+    model = tensorbus.Model(tmp_path / "block.onnx", device="cuda:0")
+    run = Run(session, 0)
+    stream = torch.cuda.current_stream()
+    answer = torch.from_dlpack(model.run({"x": run.x}, stream=stream)["y"])
+    assert_close(answer.cpu().numpy(), run.expected, 1e-2)
+    run.start().check()
+
+
 def test_tensors_need_only_be_aligned_to_their_elements():
     model = perceptron()
     session = Session(model, precision="fp16", **GRAPHS)

@@ -10,9 +10,6 @@ namespace tensorbus::provider::cuda {
 namespace {
 
 constexpr std::size_t most_configurations = 100;
-/// They take about a second each to compile.
-constexpr bool use_compiled_engines = false;
-constexpr cudnnBackendHeurMode_t heuristic = CUDNN_HEUR_MODE_A;
 
 cudnnDataType_t type_of(DType dtype) {
   if (dtype == DType::float32) return CUDNN_DATA_FLOAT;
@@ -106,10 +103,13 @@ bool is_acceptable(const Descriptor& engine, bool allow_tensor_cores) {
       return false;
     }
   }
+  return true;
+}
+
+bool needs_compiling(const Descriptor& engine) {
   const auto behaviour = engine.read<cudnnBackendBehaviorNote_t>(
       CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
-  return use_compiled_engines ||
-         std::ranges::count(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0;
+  return std::ranges::count(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0;
 }
 
 class Convolutions : public Library {
@@ -122,10 +122,24 @@ class Convolutions : public Library {
 
   void offer(const Step& step, bool use_tf32, const RoutineSink& sink) override {
     const bool allow_tensor_cores = use_tf32 || step.output.dtype != DType::float32;
-    for (const Descriptor& configuration : configurations_for(step)) {
-      auto routine = prepare(configuration, allow_tensor_cores, step.inputs.size() + 1);
-      if (routine && !sink(std::move(*routine))) return;
-    }
+    const std::vector<Descriptor> configurations = configurations_for(step);
+    const auto offer_all = [&](bool compiled) {
+      bool any = false;
+      for (const Descriptor& configuration : configurations) {
+        const Descriptor engine =
+            configuration
+                .read_parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1)
+                .at(0);
+        if (needs_compiling(engine) != compiled || !is_acceptable(engine, allow_tensor_cores))
+          continue;
+        auto routine = prepare(configuration, engine, step.inputs.size() + 1);
+        any |= routine.has_value();
+        if (routine && !sink(std::move(*routine))) break;
+      }
+      return any;
+    };
+    // Compiling is slow, so it is the last resort, after an epilogue of our own too.
+    if (!offer_all(false) && step.epilogue()->empty()) offer_all(true);
   }
 
  private:
@@ -138,7 +152,7 @@ class Convolutions : public Library {
         .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle_.get());
     if (!graph.try_finalize()) return {};
     std::vector<Descriptor> configurations;
-    for (const cudnnBackendHeurMode_t mode : {heuristic, CUDNN_HEUR_MODE_FALLBACK}) {
+    for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
       Descriptor advice(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
       advice.set_parts(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {graph})
           .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
@@ -150,13 +164,9 @@ class Convolutions : public Library {
     return configurations;
   }
 
-  std::optional<Routine> prepare(const Descriptor& configuration, bool allow_tensor_cores,
+  std::optional<Routine> prepare(const Descriptor& configuration, const Descriptor& engine,
                                  std::size_t tensors) {
     const std::lock_guard lock(mutex_);
-    const Descriptor engine =
-        configuration.read_parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1)
-            .at(0);
-    if (!is_acceptable(engine, allow_tensor_cores)) return std::nullopt;
     check(cudnnSetStream(handle_.get(), idle_.get()), "use a stream");
     Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
     plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle_.get())

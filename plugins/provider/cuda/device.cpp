@@ -14,6 +14,10 @@ cudaStream_t native(Stream stream) { return static_cast<cudaStream_t>(stream); }
 class CudaEvent : public Event {
  public:
   explicit CudaEvent(int ordinal) : ordinal_(ordinal) {}
+  ~CudaEvent() override {
+    const Scope scope(ordinal_);
+    event_.reset();
+  }
 
   void record(Stream stream) override {
     const Scope scope(ordinal_);
@@ -75,7 +79,10 @@ class CudaDevice : public Device {
 
   std::shared_ptr<void> create_stream() override {
     const Scope scope(ordinal_);
-    return make_stream();
+    return {make_stream().release(), [ordinal = ordinal_](cudaStream_t stream) {
+              const Scope ending(ordinal);
+              OwnedStream::deleter_type{}(stream);
+            }};
   }
 
   std::unique_ptr<Event> create_event() override {

@@ -27,6 +27,7 @@ class CudaInstance : public Instance {
     if (exiting) return;
     const Scope scope(ordinal_);
     cudaEventSynchronize(done_.get());
+    done_.reset();
     graph_ = {};
   }
 

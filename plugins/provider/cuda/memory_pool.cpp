@@ -29,6 +29,7 @@ MemoryPool::Block MemoryPool::allocate(std::size_t bytes) {
   const cudaError_t status =
       cudaMallocFromPoolAsync(&address, bytes, pool_.get(), allocations_.get());
   if (status != cudaSuccess) {
+    cudaMemPoolTrimTo(pool_.get(), 0);  // what it gathered on the way
     check(status,
           detail::concat("allocate ", detail::format_bytes(bytes), " on GPU ", ordinal_).c_str());
   }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "cuda/scope.hpp"
+
 namespace tensorbus::provider::cuda {
 
 bool CudaProgram::Task::touches_bound_memory() const {
@@ -37,6 +39,11 @@ CudaProgram::CudaProgram(Context& context, const Plan& plan, const Options& opti
     task.routine = context.tuner.choose(step, task.pointers(scratch.get(), {}), options, log);
     workspace_bytes_ = std::max(workspace_bytes_, task.routine->workspace_bytes);
   }
+}
+
+CudaProgram::~CudaProgram() {
+  const Scope scope(context_.ordinal);
+  tasks_.clear();
 }
 
 CudaProgram::Location CudaProgram::locate(const Plan& plan, const Tensor& tensor) {

@@ -43,6 +43,8 @@ class CudaProgram : public Program {
 
   CudaProgram(Context& context, const Plan& plan, const Options& options, const Log& log);
 
+  ~CudaProgram() override;
+
   std::unique_ptr<Instance> instantiate() override;
 
   Context& context() const { return context_; }

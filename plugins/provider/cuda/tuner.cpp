@@ -120,8 +120,7 @@ Routine Tuner::search(const Step& step, const Pointers& scratch, const Options& 
   Library& library = library_for(step);
   wanted = most_fused;
   library.offer(step, options.use_tf32, consider);
-  const bool has_epilogue = step.inputs.size() > 2 || step.epilogue()->relu;
-  if (has_epilogue && (options.time_kernels || !best)) {
+  if (!step.epilogue()->empty() && (options.time_kernels || !best)) {
     wanted = best ? most_unfused : most_fused;
     library.offer(without_epilogue(step), options.use_tf32,
                   [&](Routine bare) { return consider(with_own_epilogue(std::move(bare), step)); });

@@ -32,6 +32,8 @@ struct Epilogue {
   bool bias = false;
   bool residual = false;
   bool relu = false;
+
+  bool empty() const { return !bias && !residual && !relu; }
 };
 
 /// Inputs: images, filters. These and the output are dense and channels last; padding is symmetric.
