@@ -3,7 +3,7 @@ tensorbus_require(nlohmann_json)
 
 add_executable(tensorbus_cli
   cli11.cpp doctor.cpp echo.cpp interrupt.cpp list.cpp main.cpp npy_header.cpp npy.cpp options.cpp
-  output.cpp pub.cpp run.cpp saver.cpp values.cpp)
+  output.cpp pub.cpp run.cpp saver.cpp top.cpp values.cpp)
 set_target_properties(tensorbus_cli PROPERTIES OUTPUT_NAME tensorbus)
 target_include_directories(tensorbus_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
 # CLI11's functions are compiled once, in cli11.cpp. The library does all that must be fast.

@@ -10,6 +10,7 @@ void add_run(CLI::App& app);
 void add_pub(CLI::App& app);
 void add_echo(CLI::App& app);
 void add_list(CLI::App& app);
+void add_top(CLI::App& app);
 void add_doctor(CLI::App& app);
 
 }  // namespace tensorbus::cli

@@ -10,12 +10,6 @@ namespace {
 
 using detail::concat;
 
-template <class Peer>
-Json describe_process(const Peer& peer) {
-  return {
-      {"pid", peer.process.pid}, {"process", peer.process.name}, {"responding", peer.responding}};
-}
-
 Json describe(const PublisherInfo& publisher) {
   Json json = describe_process(publisher);
   if (!publisher.responding) return json;

@@ -24,6 +24,7 @@ int main(int argc, char** argv) {
     cli::add_pub(app);
     cli::add_echo(app);
     cli::add_list(app);
+    cli::add_top(app);
     cli::add_doctor(app);
     app.parse(argc, argv);
     if (!app.get_subcommands().empty()) return success;

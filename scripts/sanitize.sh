@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Runs the C++ tests of the core under ASan with UBSan, and TSan, and fuzzes what is read from peers.
+# FUZZ_SECONDS lengthens the fuzzing; its corpus stays in build/fuzz/corpus.
+set -euo pipefail
+
+# The tests fork, and start threads in the child. TSan needs its address ranges free.
+export TSAN_OPTIONS="die_after_fork=0 halt_on_error=1"
+without_aslr=(setarch "$(uname -m)" --addr-no-randomize)
+
+(($#)) || set -- asan tsan fuzz
+for preset in "$@"; do
+  cmake --preset "$preset" --log-level WARNING
+  if [[ $preset == fuzz ]]; then
+    cmake --build build/fuzz --target peer_fuzzer
+    mkdir -p build/fuzz/corpus
+    build/fuzz/bin/peer_fuzzer -seed=1 -max_total_time="${FUZZ_SECONDS:-20}" -max_len=1024 \
+      -verbosity=0 -print_final_stats=1 -artifact_prefix=build/fuzz/ build/fuzz/corpus
+  else
+    cmake --build "build/$preset" --target bus_test memory_test tensor_test
+    "${without_aslr[@]}" ctest --test-dir "build/$preset" --tests-regex '^(bus|memory|tensor)_test\.' \
+      --parallel "$(nproc)" --output-on-failure --progress --no-tests=error
+  fi
+done
