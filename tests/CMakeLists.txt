@@ -1,5 +1,6 @@
 # One folder of tests for each part.
 add_subdirectory(support)
+add_subdirectory(memory)
 add_subdirectory(bus)
 add_subdirectory(provider)
 add_subdirectory(ort)
