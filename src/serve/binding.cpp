@@ -58,8 +58,8 @@ std::vector<Tensor> Bindings::run(std::span<const Operand> inputs, std::span<con
                                   const Stream& stream, int graph) {
   const bool late = has_late(outputs);
   // Such a run does not keep to the stream's order, so it must find its inputs finished.
-  if (stream && !session_.is_asynchronous()) stream.synchronize();
-  const OrtRunOptions* options = options_for(stream, late || !session_.is_asynchronous(), graph);
+  if (stream && !session_.is_asynchronous) stream.synchronize();
+  const OrtRunOptions* options = options_for(stream, late || !session_.is_asynchronous, graph);
   Binding& binding = binding_for(inputs, outputs);
   if (OrtStatus* status =
           runtime_.api.RunWithBinding(session_.handle.get(), options, binding.handle.get())) {
@@ -145,7 +145,9 @@ const OrtRunOptions* Bindings::options_for(const Stream& stream, bool waits, int
   OrtRunOptions* options = nullptr;
   runtime_.check(api.CreateRunOptions(&options), action);
   Owned<OrtRunOptions> owner(options, api.ReleaseRunOptions);
-  Launch launch{stream, waits, graph, session_.provider.wrap(stream), std::move(owner)};
+  Launch launch{stream, waits, graph, {nullptr, nullptr}, std::move(owner)};
+  // ONNX Runtime crashes if it is given a stream for a session that has nothing to run on one.
+  if (session_.is_asynchronous) launch.wrapper = session_.provider.wrap(stream);
   if (launch.wrapper) api.RunOptionsSetSyncStream(options, launch.wrapper.get());
   if (!waits) {
     runtime_.check(api.AddRunConfigEntry(

@@ -140,7 +140,7 @@ void Runner::place_output(Operand& output, const Tensor* fixed, const Stream& st
   const Tensor& tensor = *output.tensor;
   const Device home = session_.outputs[output.port].device;
   if (!session_.outputs.is_used_in_place(output.port)) count_copy(tensor);
-  const bool runs_in_place = session_.provider.is_ours() && session_.is_asynchronous();
+  const bool runs_in_place = session_.provider.is_ours() && session_.is_asynchronous;
   if (!fixed && tensor.device() == home && tensor.is_contiguous() &&
       !would_overwrite_input(tensor, runs_in_place)) {
     return join_stream(tensor, only_on(home, stream));

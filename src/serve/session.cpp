@@ -74,9 +74,18 @@ Owned<OrtSession> open(const fs::path& path, const ModelOptions& model, const Pr
   return {session, api.ReleaseSession};
 }
 
+bool runs_all_on_streams(const Session& session) {
+  return session.provider.follows_streams() && session.nodes_left.empty();
+}
+
 std::optional<Device> sole_device(const Session& session) {
-  if (!session.provider.is_cpu() && !session.is_asynchronous()) return {};
+  if (!session.provider.is_cpu() && !runs_all_on_streams(session)) return {};
   return session.provider.device();
+}
+
+// A model of nothing but constants leaves no node, and yet gives its provider none.
+bool uses_gpu(const Ports& outputs) {
+  return std::ranges::any_of(outputs.all(), [](const Port& port) { return !port.device.is_cpu(); });
 }
 
 std::vector<std::optional<std::size_t>> find_repeated(const Ports& inputs, const Ports& outputs) {
@@ -96,6 +105,7 @@ Session::Session(const fs::path& path, const ModelOptions& options) try
       nodes_left(provider.nodes_left(handle.get())),
       inputs(handle.get(), Ports::Side::inputs, sole_device(*this)),
       outputs(handle.get(), Ports::Side::outputs, sole_device(*this)),
+      is_asynchronous(runs_all_on_streams(*this) && uses_gpu(outputs)),
       repeated_input(find_repeated(inputs, outputs)) {
 } catch (const ArgumentError&) {
   throw;

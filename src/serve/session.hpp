@@ -14,14 +14,13 @@ namespace tensorbus::detail {
 struct Session {
   Session(const std::filesystem::path& path, const ModelOptions& options);
 
-  /// Whether the provider runs all of the model, in the order of a stream.
-  bool is_asynchronous() const { return provider.follows_streams() && nodes_left.empty(); }
-
   const Provider provider;
   const Owned<OrtSession> handle;
   const std::vector<std::string> nodes_left;
   const Ports inputs;
   const Ports outputs;
+  /// Whether the provider runs all of the model, in the order of a stream.
+  const bool is_asynchronous;
   /// For each output, the input that it merely repeats. ONNX Runtime never writes such an output.
   const std::vector<std::optional<std::size_t>> repeated_input;
 };
