@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "interpreter.hpp"
+#include "simulated_link.hpp"
 
 namespace tensorbus::provider {
 namespace {
@@ -27,6 +28,7 @@ class Memory {
   }
 
   void require(const void* address, std::size_t bytes) {
+    if (is_simulated_memory(address)) return;
     const std::lock_guard lock(mutex_);
     const auto block = blocks_.lower_bound(address);
     if (block == blocks_.end() ||
@@ -60,7 +62,8 @@ class ReferenceProgram : public Program {
     explicit Run(const ReferenceProgram& program) : program_(program) {}
     bool is_ready_for(Stream) override { return true; }
     bool is_held() const override { return false; }
-    void launch(Stream, const Addresses& addresses) override {
+    void launch(Stream stream, const Addresses& addresses) override {
+      finish_simulated_work(stream);
       for (const Buffer& buffer : program_.plan_.buffers) {
         if (buffer.bytes == 0) continue;
         if (buffer.place == Place::input)
@@ -99,10 +102,11 @@ class ReferenceDevice : public Device {
   void free(void* address) noexcept override { memory_.free(address); }
   void delay_reuse(Stream) override {}
   void trim() noexcept override {}
-  void copy(void* to, const void* from, std::size_t bytes, std::optional<Stream>) override {
+  void copy(void* to, const void* from, std::size_t bytes, std::optional<Stream> stream) override {
+    if (stream) finish_simulated_work(*stream);
     std::memcpy(to, from, bytes);
   }
-  std::shared_ptr<void> create_stream() override { return std::make_shared<int>(); }
+  std::shared_ptr<void> create_stream() override { return create_simulated_stream(); }
   std::unique_ptr<Event> create_event() override { return std::make_unique<PastEvent>(); }
   std::uint64_t capture_id(Stream) override { return 0; }
   void wait_for(Stream) override {}

@@ -25,6 +25,7 @@ TEXTS = {
     "scalar": "(float x) => (float y) { y = Add(x, x) }",
     "odd_outputs": """(float[n, 4] x) => (float[n, 4] x, float[n, 4] y, float[2] constant)
         <float[2] constant = {3, 4}> { y = Add(x, x) }""",
+    "constant": "() => (float[2] y) <float[2] c = {3, 4}> { y = Neg(c) }",
     "overridable": """(float[n, 4] x, float[4] bias) => (float[n, 4] y)
         <float[4] bias = {1, 2, 3, 4}> { y = Add(x, bias) }""",
     # Each element of the next state needs all of the last, so writing in place would show.

@@ -133,6 +133,12 @@ def test_an_output_may_be_a_constant_or_an_input_passed_through(load, device):
             assert_same(outputs["constant"], floats(3, 4))
 
 
+def test_a_model_may_have_no_input_and_nothing_to_compute(load, device):
+    model = load("constant", device)
+    for _ in range(2):
+        assert_same(model.run({})["y"], floats(-3, -4))
+
+
 def test_a_passed_through_input_is_read_before_another_output_overwrites_it(load, device):
     x, kept = on(device, rows(2)), tb.allocate((2, 4), "float32", device)
     load("odd_outputs", device).run({"x": x}, {"y": x, "x": kept})

@@ -19,6 +19,8 @@ def double(tmp_path):
 @pytest.fixture
 def torch():
     torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("needs a PyTorch that sees the GPU")
     torch.cuda._sleep(1)  # Loads the kernel, which waits for the whole device.
     torch.cuda.synchronize()
     return torch

@@ -1,0 +1,32 @@
+"""Runs the GPU tests of models on the simulated GPU, with the provider's host interpreter.
+
+That shows where tensors are placed, what is copied, and which streams are waited for. It shows
+nothing of CUDA itself. A process chooses its GPU plugin once, so they run in another.
+"""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from serve.tools import PROGRAMS, ROOT
+
+SUITES = ["tests/serve/test_model.py", "tests/serve/test_model_gpu.py", "tests/ort", "tests/cli"]
+
+
+@pytest.mark.timeout(300)
+def test_the_gpu_tests_pass(tmp_path):
+    libraries, plugins = PROGRAMS.parent / "lib", tmp_path / "simulated"
+    plugins.mkdir()
+    for name, library in (
+        ("libtensorbus_cuda.so", libraries / "simulated" / "libtensorbus_cuda.so"),
+        ("libtensorbus_provider.so", libraries / "libreference_provider.so"),
+    ):
+        if not library.exists():
+            pytest.skip(f"needs {library.name}, which `./dev build` makes")
+        (plugins / name).symlink_to(library)
+    command = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", "--tb=short", *SUITES]
+    command += ["-k", "not examples", f"--basetemp={tmp_path / 'tests'}", "-p", "no:cacheprovider"]
+    environment = os.environ | {"TENSORBUS_PLUGIN_DIR": str(plugins), "TENSORBUS_REQUIRE_GPU": "1"}
+    result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
