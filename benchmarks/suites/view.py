@@ -65,7 +65,9 @@ def host_views() -> Iterator[Row]:
     array = numpy.zeros(FRAME, "float32")
     yield from compare_views("NumPy", array, -1)
     if torch := optional_module("torch"):
-        yield from compare_views("PyTorch", torch.zeros(FRAME), -1)
+        for dtype in ["uint8", "float32"]:
+            tensor = torch.zeros(FRAME, dtype=getattr(torch, dtype))
+            yield from compare_views(f"PyTorch, {dtype}", tensor, -1)
     statements = {"tb.view": "tb.view(x)", "numpy.from_dlpack": "numpy.from_dlpack(x)"}
     yield compare("NumPy, nothing read", statements, 1.0, x=array)
 

@@ -30,7 +30,11 @@ class TENSORBUS_API Dims {
   Dims(const std::vector<std::int64_t>& values) : Dims(std::span(values)) {}
   Dims(std::span<const std::int64_t> values) : size_(values.size()) {
     if (size_ > inline_size) spill(size_);
-    for (std::size_t axis = 0; axis < size_; ++axis) data()[axis] = values[axis];
+    if (spilled_) std::copy(values.begin(), values.end(), spilled_);
+    // A loop of fixed length is unrolled, where any other would become a call of memcpy.
+    for (std::size_t axis = 0; axis < inline_size && axis < values.size(); ++axis) {
+      inline_[axis] = values[axis];
+    }
   }
   Dims(const Dims& other) : inline_(other.inline_) { take_size_of(other); }
   Dims& operator=(const Dims& other) {

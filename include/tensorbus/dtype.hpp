@@ -34,7 +34,8 @@ enum class DTypeCode : std::uint8_t {
 
 /// The type of one element, as DLPack describes it.
 struct TENSORBUS_API DType {
-  DTypeCode code = DTypeCode::unsigned_int;
+  // Padded to a word, since six bytes would be passed piecewise through memory, which stalls.
+  alignas(8) DTypeCode code = DTypeCode::unsigned_int;
   std::uint8_t bits = 8;
   std::uint16_t lanes = 1;
   /// For a type of less than a byte: each element has a byte to itself, as in ml_dtypes.

@@ -21,6 +21,9 @@ class TENSORBUS_API TensorView {
   TensorView() : shape_{0}, strides_{1} {}
   TensorView(void* data, const Dims& shape, DType dtype, Device device = {});
   TensorView(void* data, const Dims& shape, const Dims& strides, DType dtype, Device device = {});
+  /// From the arrays of a C interface.
+  TensorView(void* data, std::size_t rank, const std::int64_t* shape, const std::int64_t* strides,
+             DType dtype, Device device, bool readonly);
   TensorView(const void* data, const Dims& shape, DType dtype, Device device = {})
       : TensorView(const_cast<void*>(data), shape, dtype, device) {
     make_readonly();
@@ -76,6 +79,7 @@ class TENSORBUS_API TensorView {
   TensorView as_strided(const Dims& shape, const Dims& strides, std::int64_t offset = 0) const;
 
  private:
+  void check_and_measure();
   TensorView with_layout(const Dims& shape, const Dims& strides, std::int64_t offset,
                          DType dtype) const;
 

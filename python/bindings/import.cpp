@@ -85,7 +85,7 @@ Tensor repair(const Tensor& bytes, DType dtype, const Stream& stream) {
 Viewed import_by_protocol(const Request& request) {
   const Library library = request.producer.library;
   // Neither refuses all that its exports would misdescribe.
-  if (library == Library::torch) check_torch(request.array, true);
+  if (library == Library::torch) check_torch(request.array);
   if (library == Library::cupy) import_cupy(request);
   for (const Importer& importer : importers) {
     if (request.protocol != Protocol::any && request.protocol != importer.protocol) continue;

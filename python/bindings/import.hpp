@@ -74,12 +74,15 @@ Dims contiguous_byte_strides(const Dims& shape, DType dtype);
 // import_libraries.cpp
 Viewed import_numpy(const Request& request);
 Viewed import_cupy(const Request& request);
-/// Refuses a tensor whose memory does not hold its values, or that needs gradients.
-void check_torch(nb::handle tensor, bool may_be_complex);
-/// The tensor itself if `check_torch` passes it, or else one with the same values that does.
-nb::object resolve_torch(nb::handle tensor);
 /// The stream that the producer queues work on at present, if it has a way to say.
 std::optional<Stream> current_stream(const Producer& producer, Device device);
+
+// import_torch.cpp
+/// Refuses a tensor whose memory does not hold its values, or that needs gradients.
+/// Knowing its dtype spares the checks that cannot apply.
+void check_torch(nb::handle tensor, DTypeCode code = DTypeCode::complex);
+/// The tensor itself if `check_torch` passes it, or else one with the same values that does.
+nb::object resolve_torch(nb::handle tensor);
 
 // import_dlpack.cpp. Those that return an optional give nothing for an array that lacks the way.
 Viewed import_exchange_api(const Request& request);

@@ -95,7 +95,7 @@ Viewed import_exchange_api(const Request& request) {
   Viewed viewed = take_from_exchange_api(request);
   const Tensor& tensor = viewed.tensor;
   if (request.producer.library == Library::torch) {
-    check_torch(request.array, tensor.dtype().code == DTypeCode::complex);
+    check_torch(request.array, tensor.dtype().code);
   }
   if (!tensor.device().is_cpu() && !request.stream.skips_ordering()) {
     viewed.stream = *current_stream(request.producer, tensor.device());

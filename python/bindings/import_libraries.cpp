@@ -54,43 +54,6 @@ Producer study(nb::handle array) {
   return {Library::other, api != nullptr, false, api};
 }
 
-/// The bits of a tensor that its exports leave out. The descriptors are looked up once, since doing
-/// so takes as long as calling them.
-class TorchBits {
- public:
-  static const TorchBits& get() {
-    static const TorchBits* bits = nullptr;  // Not a guarded static: making it may yield the GIL.
-    if (!bits) bits = new TorchBits(find_class("torch"_name, "Tensor"_name));
-    return *bits;
-  }
-
-  bool requires_grad(nb::handle tensor) const {
-    return checked(read_(requires_grad_.ptr(), tensor.ptr(), nullptr)).is(Py_True);
-  }
-  bool is_conj(nb::handle tensor) const { return call(is_conj_, tensor); }
-  bool is_neg(nb::handle tensor) const { return call(is_neg_, tensor); }
-
- private:
-  explicit TorchBits(nb::handle type)
-      : requires_grad_(type.attr("requires_grad")),
-        is_conj_(type.attr("is_conj")),
-        is_neg_(type.attr("is_neg")),
-        read_(reinterpret_cast<descrgetfunc>(
-            PyType_GetSlot(Py_TYPE(requires_grad_.ptr()), Py_tp_descr_get))) {
-    if (!read_) fail<Error>("torch.Tensor.requires_grad is no property in this PyTorch");
-  }
-
-  static bool call(nb::handle method, nb::handle tensor) {
-    PyObject* self = tensor.ptr();
-    return checked(PyObject_Vectorcall(method.ptr(), &self, 1, nullptr)).is(Py_True);
-  }
-
-  nb::object requires_grad_;
-  nb::object is_conj_;
-  nb::object is_neg_;
-  descrgetfunc read_;
-};
-
 }  // namespace
 
 Producer producer_of(nb::handle array) {
@@ -138,30 +101,6 @@ Viewed import_cupy(const Request& request) {
     viewed.stream = *current_stream(request.producer, layout.device);
   }
   return viewed;
-}
-
-void check_torch(nb::handle tensor, bool may_be_complex) {
-  const TorchBits& bits = TorchBits::get();
-  if (bits.requires_grad(tensor)) {
-    fail<ExchangeError>("cannot view a tensor that requires gradients: pass tensor.detach()");
-  }
-  if (may_be_complex && bits.is_conj(tensor)) {
-    fail<ExchangeError>("cannot view a tensor with the conjugate bit set, since its memory holds ",
-                        "other values: pass tensor.resolve_conj()");
-  }
-  if (bits.is_neg(tensor)) {
-    fail<ExchangeError>("cannot view a tensor with the negative bit set, since its memory holds ",
-                        "other values: pass tensor.resolve_neg()");
-  }
-}
-
-nb::object resolve_torch(nb::handle tensor) {
-  const TorchBits& bits = TorchBits::get();
-  nb::object resolved = nb::borrow(tensor);
-  if (bits.requires_grad(resolved)) resolved = call_method(resolved, "detach"_name);
-  if (bits.is_conj(resolved)) resolved = call_method(resolved, "resolve_conj"_name);
-  if (bits.is_neg(resolved)) resolved = call_method(resolved, "resolve_neg"_name);
-  return resolved;
 }
 
 std::optional<Stream> current_stream(const Producer& producer, Device device) {

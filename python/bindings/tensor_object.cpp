@@ -13,6 +13,10 @@ namespace {
 
 PyTypeObject* tensor_type = nullptr;
 
+// Most views are dropped before the next few are made, so their memory is kept for those.
+std::array<TensorObject*, 8> spare_objects{};
+std::size_t spare_count = 0;
+
 TensorObject& object_of(PyObject* self) { return *reinterpret_cast<TensorObject*>(self); }
 
 void destroy(PyObject* self) noexcept {
@@ -151,6 +155,11 @@ const Viewed& viewed_by_self(nb::handle self) {
 }
 
 TensorObject* allocate_tensor_object() {
+  if (spare_count > 0) {
+    TensorObject* spare = spare_objects[--spare_count];
+    PyObject_Init(&spare->head, tensor_type);
+    return spare;
+  }
   TensorObject* object = PyObject_GC_New(TensorObject, tensor_type);
   if (!object) throw nb::python_error();
   object->weak_references = nullptr;
@@ -158,7 +167,11 @@ TensorObject* allocate_tensor_object() {
 }
 
 void free_tensor_object(TensorObject* object) noexcept {
-  PyObject_GC_Del(object);
+  if (spare_count < spare_objects.size()) {
+    spare_objects[spare_count++] = object;
+  } else {
+    PyObject_GC_Del(object);
+  }
   Py_DECREF(tensor_type);
 }
 

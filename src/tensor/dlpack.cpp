@@ -86,15 +86,13 @@ TensorView from_dlpack(const DLTensor& tensor, std::uint64_t flags) {
   }
   if (address) address += tensor.byte_offset;
   auto* data = reinterpret_cast<void*>(address);
-  const Dims shape(std::span(tensor.shape, rank));
   const DType dtype = from_dlpack(tensor.dtype, flags);
   const Device device = from_dlpack(tensor.device);
+  const bool readonly = flags & DLPACK_FLAG_BITMASK_READ_ONLY;
   try {
-    const Dims strides = tensor.strides ? Dims({tensor.strides, rank}) : contiguous_strides(shape);
-    if (flags & DLPACK_FLAG_BITMASK_READ_ONLY) {
-      return {static_cast<const void*>(data), shape, strides, dtype, device};
-    }
-    return {data, shape, strides, dtype, device};
+    if (tensor.strides) return {data, rank, tensor.shape, tensor.strides, dtype, device, readonly};
+    const Dims strides = contiguous_strides(Dims({tensor.shape, rank}));
+    return {data, rank, tensor.shape, strides.data(), dtype, device, readonly};
   } catch (const ArgumentError& error) {
     fail<ExchangeError>("the DLPack tensor is malformed: ", error.what());
   }

@@ -65,10 +65,20 @@ const Scalar* find_scalar(DType dtype) {
   return nullptr;
 }
 
+// Every view that is made asks, so the answer is tabulated by code and bits.
+constexpr auto is_scalar = [] {
+  std::array<std::array<bool, 129>, static_cast<std::size_t>(float4_e2m1fn) + 1> table{};
+  for (const Scalar& scalar : scalars)
+    table[static_cast<std::size_t>(scalar.code)][scalar.bits] = true;
+  return table;
+}();
+
 }  // namespace
 
 bool DType::is_valid() const {
-  return find_scalar(*this) && lanes > 0 && (!padded || (bits < 8 && lanes == 1));
+  const auto row = static_cast<std::size_t>(code);
+  const bool known = row < is_scalar.size() && bits < is_scalar[row].size() && is_scalar[row][bits];
+  return known && lanes > 0 && (!padded || (bits < 8 && lanes == 1));
 }
 
 std::string DType::name() const {

@@ -37,16 +37,31 @@ TensorView::TensorView(void* data, const Dims& shape, DType dtype, Device device
 TensorView::TensorView(void* data, const Dims& shape, const Dims& strides, DType dtype,
                        Device device)
     : data_(data), device_(device), dtype_(dtype), shape_(shape), strides_(strides) {
-  if (!dtype.is_valid()) fail<ArgumentError>(dtype, " is no dtype that DLPack defines");
-  if (const auto count = quick_element_count(shape, strides); count && dtype.lanes == 1) {
+  check_and_measure();
+}
+
+TensorView::TensorView(void* data, std::size_t rank, const std::int64_t* shape,
+                       const std::int64_t* strides, DType dtype, Device device, bool readonly)
+    : data_(data),
+      device_(device),
+      dtype_(dtype),
+      readonly_(readonly),
+      shape_(std::span(shape, rank)),
+      strides_(std::span(strides, rank)) {
+  check_and_measure();
+}
+
+void TensorView::check_and_measure() {
+  if (!dtype_.is_valid()) fail<ArgumentError>(dtype_, " is no dtype that DLPack defines");
+  if (const auto count = quick_element_count(shape_, strides_); count && dtype_.lanes == 1) {
     size_ = *count;
-    nbytes_ = (size_ * dtype.storage_bits() + 7) / 8;
+    nbytes_ = (size_ * dtype_.storage_bits() + 7) / 8;
   } else {
-    size_ = element_count(shape);
-    nbytes_ = byte_count(shape, dtype);
-    byte_range(shape, strides, dtype);
+    size_ = element_count(shape_);
+    nbytes_ = byte_count(shape_, dtype_);
+    byte_range(shape_, strides_, dtype_);
   }
-  if (!data && size_ > 0) fail<ArgumentError>("a view of ", *this, " has a null pointer");
+  if (!data_ && size_ > 0) fail<ArgumentError>("a view of ", *this, " has a null pointer");
 }
 
 void* TensorView::mutable_data() const {
