@@ -78,11 +78,28 @@ const std::shared_ptr<Segment>& Inlet::mapped(Announced& announced) {
   return announced.segment;
 }
 
+// Reads the envelope before the take, so that the payload's first cache line is on its way while
+// the take waits for its own.
 bool Inlet::take_in_hand() {
   if (in_hand_) return true;
-  in_hand_ = ring_.take();
-  if (in_hand_ && ring_.must_wake_publisher()) ring_bell(bell_);
-  return in_hand_.has_value();
+  const auto seen = ring_.look();
+  if (!seen) return false;
+  std::exception_ptr malformed;
+  try {
+    envelope_.read(seen->envelope);
+    const Envelope::Item& first = envelope_.items.front();
+    const auto found = segments_.find(first.segment);
+    const Segment* segment = found == segments_.end() ? nullptr : found->second.segment.get();
+    if (segment && first.offset < segment->size())
+      __builtin_prefetch(segment->data() + first.offset);
+  } catch (const Malformed&) {
+    malformed = std::current_exception();  // Unless it is only torn, and the take fails.
+  }
+  if (!ring_.take(*seen)) return false;
+  if (malformed) std::rethrow_exception(malformed);
+  in_hand_ = seen;
+  if (ring_.must_wake_publisher()) ring_bell(bell_);
+  return true;
 }
 
 bool Inlet::knows_all_segments() const {
@@ -117,7 +134,6 @@ Ref<Lease> Inlet::take(const Stream& stream, std::int64_t& sent_ns) {
   if (!take_in_hand()) return {};
   bool may_try_again = false;
   try {
-    envelope_.read(in_hand_->envelope);
     if (!knows_all_segments()) {
       // The announcement was sent first, but the service thread has not come to it.
       may_try_again = true;

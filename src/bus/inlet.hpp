@@ -55,6 +55,10 @@ class Inlet : public std::enable_shared_from_this<Inlet> {
   std::uint64_t leave();
   void request_wakeup();
   void cancel_wakeup() { ring_.cancel_wakeup(); }
+  /// See `RingReader`.
+  void prepare_to_sleep() { ring_.prepare_to_sleep(); }
+  void sleep(Timeout timeout) { ring_.sleep(timeout); }
+  void end_sleep() { ring_.end_sleep(); }
 
   /// Whether the subscriber holds its share of the publisher's memory. Two messages are always
   /// allowed, since a loop holds one while it receives the next.

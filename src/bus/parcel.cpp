@@ -10,14 +10,26 @@ Ref<Parcel> Parcel::make(const std::shared_ptr<Spares<Parcel>>& spares) {
   return parcel;
 }
 
-void Parcel::add(std::string_view name, const TensorView& view, Ref<TrackedStorage> block) {
+void Parcel::add(std::string_view name, const Dims& shape, DType dtype, Ref<Slot> slot) {
+  views.emplace_back(slot->data(), shape, dtype, slot->segment()->device());
+  segments.push_back(slot->segment());
+  slots_.push_back(std::move(slot));
+  name_last(name);
+}
+
+void Parcel::add(std::string_view name, const Tensor& tensor) {
+  TrackedStorage* block = TrackedStorage::of(tensor);
+  views.push_back(tensor);
+  segments.push_back(*block->segment_at(tensor.data()));
+  blocks_.emplace_back(block);
+  name_last(name);
+}
+
+void Parcel::name_last(std::string_view name) {
   // Names stay from the last use, so that a long one is not allocated again.
-  if (names.size() == views.size()) names.emplace_back();
-  names[views.size()] = name;
-  views.push_back(view);
-  segments.push_back(*block->segment_at(view.data()));
-  blocks_.push_back(std::move(block));
-  bytes += view.nbytes();
+  if (names.size() < views.size()) names.emplace_back();
+  if (std::string& last = names[views.size() - 1]; last != name) last = name;
+  bytes += views.back().nbytes();
 }
 
 void Parcel::seal() {
@@ -45,6 +57,7 @@ void Parcel::hold_back(const Stream& stream) const {
 void Parcel::recycle() noexcept {
   views.clear();
   segments.clear();
+  slots_.clear();
   blocks_.clear();
   sources.clear();
   bytes = 0;

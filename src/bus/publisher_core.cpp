@@ -5,6 +5,7 @@
 #include "bus/envelope.hpp"
 #include "bus/status.hpp"
 #include "memory/completions.hpp"
+#include "memory/processor.hpp"
 #include "tensorbus/layout.hpp"
 #include "tensorbus/memory.hpp"
 
@@ -70,6 +71,9 @@ Ref<Slot> PublisherCore::acquire_by_shedding(Pool& pool, std::size_t bytes) {
 }
 
 Ref<Slot> PublisherCore::acquire(Pool& pool, std::size_t bytes, Lock& lock, Deadline& deadline) {
+  if (!short_of_memory_since_) {
+    if (auto slot = pool.try_acquire(bytes)) return slot;
+  }
   if (!pool.could_ever_hold(bytes)) throw LimitError(describe_shortage(pool, bytes));
   for (bool gpu_awaited = false;; check_usable()) {
     if (auto slot = acquire_by_shedding(pool, bytes)) {
@@ -121,13 +125,11 @@ Ref<Parcel> PublisherCore::open(std::span<const Wanted> tensors, Deadline& deadl
   wait_for_room(lock, deadline);
   for (const Wanted& wanted : tensors) {
     if (const Tensor* existing = wanted.existing) {
-      for (const auto& outlet : outlets_) outlet->collect();
-      parcel->add(wanted.name, *existing, Ref(TrackedStorage::of(*existing)));
+      parcel->add(wanted.name, *existing);
       continue;
     }
     Ref<Slot> slot = acquire(*pool_, byte_count(*wanted.shape, wanted.dtype), lock, deadline);
-    const TensorView view(slot->data(), *wanted.shape, wanted.dtype, device());
-    parcel->add(wanted.name, view, std::move(slot));
+    parcel->add(wanted.name, *wanted.shape, wanted.dtype, std::move(slot));
   }
   parcel->names.resize(tensors.size());
   return parcel;
@@ -146,8 +148,7 @@ Ref<Parcel> PublisherCore::open_host_copy(const Parcel& original, Acquire acquir
     const TensorView& source = original.views[i];
     Ref<Slot> slot = acquire_slot(source.nbytes());
     if (!slot) return {};
-    const TensorView view(slot->data(), source.shape(), source.dtype());
-    host_copy->add(original.names[i], view, std::move(slot));
+    host_copy->add(original.names[i], source.shape(), source.dtype(), std::move(slot));
   }
   host_copy->names.resize(original.views.size());
   return host_copy;
@@ -235,6 +236,9 @@ void PublisherCore::publish(const Ref<Parcel>& parcel, std::size_t bytes_copied,
   dispatch(parcel);
   for (const auto& outlet : outlets_) outlet->offer(outlet->wants_host_copy() ? host_copy : parcel);
 
+  // After the hand-off and not before the next loan, which takes its cache misses out of the
+  // latency at the price of one more slot.
+  for (const auto& outlet : outlets_) outlet->collect();
   ++stats_.published;
   stats_.bytes_published += parcel->bytes;
   stats_.bytes_copied += bytes_copied;

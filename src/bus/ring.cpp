@@ -1,11 +1,16 @@
 #include "bus/ring.hpp"
 
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
 
 #include "bus/wire.hpp"
+#include "memory/deadline.hpp"
 #include "tensorbus/message.hpp"
 
 // Orderings. An entry's state is stored with release and loaded with acquire, which carries the
@@ -34,8 +39,16 @@ constexpr std::uint64_t state_of(std::uint64_t position, Phase phase) {
   return position << 2 | static_cast<std::uint64_t>(phase);
 }
 
-bool claim_request(std::atomic<std::uint32_t>& request) {
-  return request.load() != 0 && request.exchange(0) != 0;
+// How a side asks to be woken; 0 if it does not.
+constexpr std::uint32_t by_bell = 1;
+constexpr std::uint32_t by_futex = 2;
+
+std::uint32_t claim_request(std::atomic<std::uint32_t>& request) {
+  return request.load() == 0 ? 0 : request.exchange(0);
+}
+
+void wake_futex(std::atomic<std::uint32_t>& word) {
+  syscall(SYS_futex, &word, FUTEX_WAKE, INT32_MAX);
 }
 
 }  // namespace
@@ -131,7 +144,9 @@ bool RingWriter::push(Ticket ticket, std::int64_t sent_ns, std::string_view enve
     next.envelope[at / 8].store(word, relaxed);
   }
   next.state.store(state_of(position_++, Phase::queued));
-  return claim_request(header_->wake_reader);
+  const std::uint32_t request = claim_request(header_->wake_reader);
+  if (request == by_futex) wake_futex(header_->wake_reader);
+  return request == by_bell;
 }
 
 std::size_t RingWriter::queued() const {
@@ -150,7 +165,7 @@ std::optional<Ticket> RingWriter::pop_returned() {
 }
 
 ReaderState RingWriter::reader_state() const { return header_->reader_state.load(); }
-void RingWriter::request_wakeup() { header_->wake_publisher.store(1); }
+void RingWriter::request_wakeup() { header_->wake_publisher.store(by_bell); }
 
 RingReader::RingReader(std::byte* memory, RingShape shape)
     : RingMemory(memory, shape), tickets_(shape.tickets()) {}
@@ -177,26 +192,29 @@ std::optional<std::int64_t> RingReader::peek() {
   return {};
 }
 
-std::optional<RingReader::Taken> RingReader::take() {
+std::optional<RingReader::Taken> RingReader::look() {
   const std::optional<std::int64_t> sent_ns = peek();
   if (!sent_ns) return {};
-  // Copy first: once the entry is taken the publisher may refill it, and if the take succeeds, the
-  // entry was not dropped and refilled during the copy.
-  Entry& oldest = entry(position_);
+  const Entry& oldest = entry(position_);
   const std::uint64_t ticket_and_size = oldest.ticket_and_size.load(relaxed);
   const std::size_t size =
       std::min<std::size_t>(ticket_and_size >> ticket_bits, envelope_words * 8);
   const std::size_t words = (size + 7) / 8;
   if (copy_.size() < words) copy_.resize(words);
   for (std::size_t i = 0; i < words; ++i) copy_[i] = oldest.envelope[i].load(relaxed);
+  const auto ticket = static_cast<Ticket>(ticket_and_size & ((1U << ticket_bits) - 1));
+  return Taken{ticket, *sent_ns, {reinterpret_cast<const char*>(copy_.data()), size}};
+}
 
+bool RingReader::take(const Taken& seen) {
   std::uint64_t queued = state_of(position_, Phase::queued);
-  if (!oldest.state.compare_exchange_strong(queued, state_of(position_, Phase::taken))) return {};
+  if (!entry(position_).state.compare_exchange_strong(queued, state_of(position_, Phase::taken))) {
+    return false;
+  }
   ++position_;
   ++taken_;
-  const auto ticket = static_cast<Ticket>(ticket_and_size & ((1U << ticket_bits) - 1));
-  if (ticket >= tickets_) fail<Malformed>("a message has a ticket that does not exist");
-  return Taken{ticket, *sent_ns, {reinterpret_cast<const char*>(copy_.data()), size}};
+  if (seen.ticket >= tickets_) fail<Malformed>("a message has a ticket that does not exist");
+  return true;
 }
 
 std::size_t RingReader::queued() const {
@@ -222,9 +240,21 @@ void RingReader::give_back(Ticket ticket) {
 }
 
 void RingReader::set_state(ReaderState state) { header_->reader_state.store(state); }
-void RingReader::request_wakeup() { header_->wake_reader.store(1); }
+void RingReader::request_wakeup() { header_->wake_reader.store(by_bell); }
 // Relaxed: a wake-up that comes all the same is harmless.
 void RingReader::cancel_wakeup() { header_->wake_reader.store(0, relaxed); }
-bool RingReader::must_wake_publisher() { return claim_request(header_->wake_publisher); }
+bool RingReader::must_wake_publisher() { return claim_request(header_->wake_publisher) != 0; }
+
+void RingReader::prepare_to_sleep() { header_->wake_reader.store(by_futex); }
+
+void RingReader::sleep(Timeout timeout) {
+  const timespec limit = to_timespec(timeout);
+  syscall(SYS_futex, &header_->wake_reader, FUTEX_WAIT, by_futex, timeout ? &limit : nullptr);
+}
+
+void RingReader::end_sleep() {
+  header_->wake_reader.store(0);
+  wake_futex(header_->wake_reader);
+}
 
 }  // namespace tensorbus::detail

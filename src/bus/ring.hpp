@@ -11,6 +11,8 @@
 #include <string_view>
 #include <vector>
 
+#include "tensorbus/timeout.hpp"
+
 namespace tensorbus::detail {
 
 /// Stands for one delivery, from the moment it is queued until it is dropped or released.
@@ -62,7 +64,7 @@ class RingWriter : RingMemory {
   std::optional<Ticket> make_room() { return drop(position_); }
   /// Drops the oldest message that still waits.
   std::optional<Ticket> drop_oldest();
-  /// Needs room. Returns whether the reader must be woken.
+  /// Needs room. Returns whether the reader must be woken by its bell.
   [[nodiscard]] bool push(Ticket ticket, std::int64_t sent_ns, std::string_view envelope);
   std::size_t queued() const;
   /// Fetches the next entry's cache line early, to take that miss out of the hand-off.
@@ -90,7 +92,7 @@ class RingReader : RingMemory {
   struct Taken {
     Ticket ticket;
     std::int64_t sent_ns;
-    std::string_view envelope;  // Valid until the next take.
+    std::string_view envelope;  // Valid until the next look.
   };
 
   RingReader(std::byte* memory, RingShape shape);
@@ -98,7 +100,11 @@ class RingReader : RingMemory {
   // These two pass over what was dropped, and throw `Malformed`.
   /// When the oldest waiting message was sent.
   std::optional<std::int64_t> peek();
-  std::optional<Taken> take();
+  /// A copy of the oldest waiting entry. It may be torn, unless `take` then succeeds: once an entry
+  /// is taken the publisher may refill it, so it cannot be copied afterwards.
+  std::optional<Taken> look();
+  /// Takes what was last looked at. False if it has been dropped since. Throws `Malformed`.
+  [[nodiscard]] bool take(const Taken& seen);
 
   /// As of the last peek or take.
   std::size_t queued() const;
@@ -110,9 +116,14 @@ class RingReader : RingMemory {
   void give_back(Ticket ticket);
 
   void set_state(ReaderState state);
-  /// Asks to be woken by the next push. Look again afterwards.
+  /// Asks for the bell at the next push. Look again afterwards.
   void request_wakeup();
   void cancel_wakeup();
+  /// Sleeping on the ring itself, with a futex, wakes sooner than a bell does. Look again between
+  /// the first two. `sleep` may return early, and it alone may overlap other calls.
+  void prepare_to_sleep();
+  void sleep(Timeout timeout);
+  void end_sleep();
   /// Call it after a take or a change of state.
   [[nodiscard]] bool must_wake_publisher();
 

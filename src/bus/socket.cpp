@@ -108,9 +108,7 @@ Transfer await_packet(const Descriptor& socket, Packet& packet, Deadline& deadli
 }
 
 void await_readable(std::span<pollfd> descriptors, Timeout timeout) {
-  constexpr std::int64_t ns_per_second = 1'000'000'000;
-  const std::int64_t ns = timeout ? timeout->count() : 0;
-  const timespec limit{ns / ns_per_second, ns % ns_per_second};
+  const timespec limit = to_timespec(timeout);
   if (ppoll(descriptors.data(), descriptors.size(), timeout ? &limit : nullptr, nullptr) < 0 &&
       errno != EINTR) {
     fail_system("wait");

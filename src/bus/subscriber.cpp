@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "bus/subscriber_core.hpp"
+#include "memory/processor.hpp"
 
 namespace tensorbus {
 

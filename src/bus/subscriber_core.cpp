@@ -4,6 +4,7 @@
 
 #include "bus/status.hpp"
 #include "memory/completions.hpp"
+#include "memory/processor.hpp"
 
 namespace tensorbus::detail {
 
@@ -31,7 +32,14 @@ SubscriberCore::Next SubscriberCore::find_next() {
 
 bool SubscriberCore::is_ready() { return find_next().inlet || closed_ || !problem_.empty(); }
 
+void SubscriberCore::nudge() {
+  if (slept_on_) slept_on_->end_sleep();
+  wakeups_.nudge();
+}
+
 void SubscriberCore::request_wakeups() {
+  // It is no longer alone, and must sleep as the others do.
+  if (slept_on_) slept_on_->end_sleep();
   for (const auto& inlet : inlets_) inlet->request_wakeup();
 }
 
@@ -41,7 +49,7 @@ void SubscriberCore::settle() {
   if (sleepers_ == 0 && pollers_ == 0) return;
   if (pollers_ > 0) wakeups_.wait(Clock::duration::zero());
   request_wakeups();
-  if (is_ready()) wakeups_.nudge();
+  if (is_ready()) nudge();
 }
 
 bool SubscriberCore::is_at_quota(const Inlet& inlet) const {
@@ -121,6 +129,21 @@ Ref<Lease> SubscriberCore::try_take(Lock& lock, Deadline& deadline, const Stream
   }
 }
 
+// One thread with one publisher, the usual case, sleeps on the ring itself.
+void SubscriberCore::sleep(Lock& lock, Deadline& deadline) {
+  const bool is_alone = inlets_.size() == 1 && sleepers_ == 0 && pollers_ == 0;
+  const std::shared_ptr<Inlet> only = is_alone ? inlets_.front() : nullptr;
+  only ? only->prepare_to_sleep() : request_wakeups();
+  if (is_ready() || (only && inlets_.empty())) return;
+  ++sleepers_;
+  if (only) slept_on_ = only.get();
+  lock.unlock();
+  only ? only->sleep(deadline.remaining()) : wakeups_.wait(deadline.remaining());
+  lock.lock();
+  if (only) slept_on_ = nullptr;
+  --sleepers_;
+}
+
 Ref<Lease> SubscriberCore::wait_and_take(Lock& lock, Deadline& deadline, const Stream& stream) {
   if (auto lease = try_take(lock, deadline, stream)) return lease;
   const Timeout left = deadline.remaining();
@@ -141,14 +164,7 @@ Ref<Lease> SubscriberCore::wait_and_take(Lock& lock, Deadline& deadline, const S
   }
 
   while (!deadline.has_passed()) {
-    request_wakeups();
-    if (!is_ready()) {
-      ++sleepers_;
-      lock.unlock();
-      wakeups_.wait(deadline.remaining());
-      lock.lock();
-      --sleepers_;
-    }
+    sleep(lock, deadline);
     if (auto lease = try_take(lock, deadline, stream)) return lease;
   }
   return {};

@@ -44,7 +44,9 @@ class SubscriberCore final : public Endpoint {
 
   Next find_next();
   bool is_ready();
+  void nudge();
   void request_wakeups();
+  void sleep(Lock& lock, Deadline& deadline);
   void settle();
   Ref<Lease> try_take(Lock& lock, Deadline& deadline, const Stream& stream);
   Ref<Lease> wait_and_take(Lock& lock, Deadline& deadline, const Stream& stream);
@@ -70,6 +72,7 @@ class SubscriberCore final : public Endpoint {
 
   std::vector<std::shared_ptr<Inlet>> inlets_;  // Oldest first.
   std::size_t sleepers_ = 0;
+  Inlet* slept_on_ = nullptr;  // By one of the sleepers, which keeps it alive.
   std::size_t pollers_ = 0;
   bool has_fileno_ = false;
   std::string problem_;  // For the next `receive` to throw.

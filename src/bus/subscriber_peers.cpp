@@ -87,7 +87,10 @@ void SubscriberCore::on_call(Descriptor& socket, const Control& control, Packet&
 void SubscriberCore::attend_to(Inlet& inlet) {
   try {
     inlet.read_control_packets();
-    if (inlet.has_ended()) tidy_ended();
+    if (!inlet.has_ended()) return;
+    // It may have died between queueing a message and waking us.
+    if (slept_on_) slept_on_->end_sleep();
+    tidy_ended();
   } catch (const Malformed& error) {
     cut_off(inlet, error);
   }
@@ -145,7 +148,7 @@ void SubscriberCore::tidy_ended() {
 
 void SubscriberCore::on_problem(const std::string& problem) {
   problem_ = problem;
-  if (sleepers_ > 0 || pollers_ > 0) wakeups_.nudge();
+  if (sleepers_ > 0 || pollers_ > 0) nudge();
 }
 
 SubscriberStats SubscriberCore::current_stats() {
@@ -180,7 +183,7 @@ void SubscriberCore::close() noexcept {
   leave();
   find_next();
   while (!inlets_.empty()) remove(*inlets_.back());
-  wakeups_.nudge();
+  nudge();
 }
 
 }  // namespace tensorbus::detail

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
+#include <ctime>
 #include <mutex>
 
 #include "tensorbus/timeout.hpp"
@@ -41,13 +42,10 @@ class Deadline {
   Clock::time_point end_;
 };
 
-/// Tells the processor that this is a polling loop.
-inline void relax() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
+inline timespec to_timespec(Timeout timeout) {
+  constexpr std::int64_t ns_per_second = 1'000'000'000;
+  const std::int64_t ns = timeout ? timeout->count() : 0;
+  return {ns / ns_per_second, ns % ns_per_second};
 }
 
 }  // namespace tensorbus::detail

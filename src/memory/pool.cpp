@@ -4,6 +4,7 @@
 #include <bit>
 #include <deque>
 
+#include "memory/processor.hpp"
 #include "tensorbus/memory.hpp"
 
 namespace tensorbus::detail {
@@ -167,6 +168,8 @@ void Pool::put_back(Slot& slot) noexcept {
   std::list<Slab> retired;
   const std::lock_guard lock(mutex_);
   free_[slot.slab_->size_class].push_back(&slot);
+  // It is the next to be written, and its first cache line is still a reader's.
+  if (device_.is_cpu()) prefetch_for_writing(slot.data_);
   if (--slot.slab_->in_use == 0 && winding_down_) {
     retire_idle(retired, [](const Slab&) { return true; });
   }

@@ -68,7 +68,7 @@ void run_ring(FuzzedDataProvider& input) {
                                   input.ConsumeRandomLengthString(256));
         break;
       case 2:
-        if (const auto taken = reader.take()) {
+        if (const auto taken = reader.look(); taken && reader.take(*taken)) {
           require(taken->ticket < shape.tickets());
           reader.give_back(taken->ticket);
           read_message(taken->envelope);
