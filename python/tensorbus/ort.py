@@ -133,9 +133,8 @@ def configure_session_options(
     settings = {"enable_cuda_graph": "1", "min_num_runs_before_cuda_graph_capture": "0"}
     for key, value in (provider_options or {}).items():
         settings[key] = str(int(value) if isinstance(value, bool) else value)
-    options.add_provider_for_devices(
-        [_provider_device(device)], settings | _stream_settings(device, stream)
-    )
+    settings["user_compute_stream"] = _handle_for_session(device, stream)
+    options.add_provider_for_devices([_provider_device(device)], settings)
 
 
 def session_providers(
@@ -150,7 +149,9 @@ def session_providers(
             f"this ONNX Runtime has no CUDA provider for {device}. Use configure_session_options, "
             "which brings ours, or install onnxruntime-gpu"
         )
-    return [("CUDAExecutionProvider", _stream_settings(device, stream)), "CPUExecutionProvider"]
+    handle = _handle_for_session(device, stream)
+    settings = {"device_id": device.partition(":")[2], "user_compute_stream": handle}
+    return [("CUDAExecutionProvider", settings), "CPUExecutionProvider"]
 
 
 def _place(device: Any, stream: Any) -> tuple[str, Stream | None]:
@@ -163,10 +164,10 @@ def _place(device: Any, stream: Any) -> tuple[str, Stream | None]:
     return name, None if stream is None else Stream.borrow(stream, name)
 
 
-def _stream_settings(device: str, stream: Stream | None) -> dict[str, str]:
+def _handle_for_session(device: str, stream: Stream | None) -> str:
     queue = Stream.borrow(0, device) if stream is None else stream
     _session_streams.add(queue)
-    return {"device_id": device.partition(":")[2], "user_compute_stream": str(queue.handle)}
+    return str(queue.handle)
 
 
 def _provider_device(device: str) -> Any:

@@ -3,6 +3,7 @@
 #include <onnxruntime_run_options_config_keys.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "tensor/text.hpp"
 
@@ -10,27 +11,35 @@ namespace tensorbus::detail {
 namespace {
 
 constexpr std::size_t max_bindings = 64;
-constexpr std::size_t max_launches = 32;
+constexpr std::size_t max_settings = 32;
 
-std::int64_t address_of(const Operand& operand) {
-  return operand.tensor ? reinterpret_cast<std::intptr_t>(operand.tensor->data()) : 0;
+const Tensor& tensor_of(const Operand& operand) { return *operand.tensor; }
+const Tensor& tensor_of(const NamedTensor& named) { return named.tensor; }
+
+bool is_at(const Operand& operand, const Ports&, std::size_t port) { return operand.port == port; }
+bool is_at(const NamedTensor& named, const Ports& ports, std::size_t port) {
+  return named.name == ports[port].name;
 }
 
-/// Calls `visit` with each word of a binding's key, until it returns false. A port fixes the dtype
-/// and the device.
-template <class Visit>
-bool visit_key(std::span<const Operand> inputs, std::span<const Operand> outputs, Visit visit) {
-  for (const auto operands : {inputs, outputs}) {
-    if (!visit(std::ssize(operands))) return false;
-    for (const Operand& operand : operands) {
-      const Dims& shape = operand.tensor->shape();
-      if (!visit(static_cast<std::int64_t>(operand.port * (max_rank + 1) + shape.size())) ||
-          !visit(address_of(operand)) || !std::ranges::all_of(shape, visit)) {
-        return false;
-      }
+template <class Given>
+std::uint64_t digest_of(std::span<const Given> inputs, std::span<const Given> outputs) {
+  std::uint64_t digest = 0;
+  for (const auto side : {inputs, outputs}) {
+    for (const Given& given : side) {
+      digest = digest * 31 + reinterpret_cast<std::uintptr_t>(tensor_of(given).data());
     }
   }
-  return true;
+  return digest | 1;
+}
+
+// One loop, since comparing `Dims` calls memcmp, which costs more than these few words do.
+bool is_same(const TensorView& a, const TensorView& b) {
+  bool same = a.data() == b.data() && a.rank() == b.rank() && a.dtype() == b.dtype() &&
+              a.device() == b.device();
+  for (std::size_t axis = 0; same && axis < a.rank(); ++axis) {
+    same = a.shape()[axis] == b.shape()[axis] && a.strides()[axis] == b.strides()[axis];
+  }
+  return same;
 }
 
 Owned<OrtValue> borrowing_value(const Runtime& runtime, const Tensor& tensor) {
@@ -44,84 +53,87 @@ Owned<OrtValue> borrowing_value(const Runtime& runtime, const Tensor& tensor) {
   return {value, api.ReleaseValue};
 }
 
-[[noreturn]] void refuse(OrtStatus* status, const Ports& ports, std::span<const Operand> inputs) {
+}  // namespace
+
+template <class Given>
+Bindings::Binding* Bindings::find(std::span<const Given> inputs, std::span<const Given> outputs) {
+  const auto holds = [](const auto& bound, std::span<const Given> side, const Ports& ports) {
+    return std::ranges::equal(bound, side, [&](const Binding::Bound& old, const Given& given) {
+      return is_same(old.view, tensor_of(given)) && is_at(given, ports, old.port);
+    });
+  };
+  const std::uint64_t digest = digest_of(inputs, outputs);
+  for (Binding& binding : bindings_) {
+    if (binding.digest_ == digest && holds(binding.inputs_, inputs, session_.inputs) &&
+        holds(binding.outputs_, outputs, session_.outputs)) {
+      return &binding;
+    }
+  }
+  return nullptr;
+}
+
+Bindings::Binding* Bindings::find_direct(std::span<const NamedTensor> inputs,
+                                         std::span<const NamedTensor> outputs) {
+  Binding* binding = find(inputs, outputs);
+  return binding && binding->is_direct_ ? binding : nullptr;
+}
+
+std::vector<Tensor> Bindings::run(std::span<const Operand> inputs, std::span<const Operand> outputs,
+                                  const Stream& stream, int graph, bool direct) {
+  const bool late = has_late(outputs);
+  // Any other input is copied when it is bound, and would never be read again.
+  const bool reusable = !late && std::ranges::all_of(inputs, [&](const Operand& input) {
+    return session_.inputs.is_used_in_place(input.port);
+  });
+  Binding* binding = reusable ? find(inputs, outputs) : nullptr;
+  if (!binding) {
+    binding = &bind(inputs, outputs);
+    if (reusable) binding->digest_ = digest_of(inputs, outputs);
+  }
+  binding->is_direct_ = direct;
+  launch(*binding, stream, late, graph);
+  return late ? take_late_outputs(*binding, outputs) : std::vector<Tensor>();
+}
+
+void Bindings::launch(Binding& binding, const Stream& stream, bool late, int graph) {
+  // Such a run does not keep to the stream's order, so it must find its inputs finished.
+  if (stream && !session_.is_asynchronous) stream.synchronize();
+  const OrtRunOptions* options = options_for(stream, late || !session_.is_asynchronous, graph);
+  OrtStatus* status =
+      runtime_.api.RunWithBinding(session_.handle.get(), options, binding.handle_.get());
+  if (!status) return;
   std::string given;
-  for (const auto& [port, tensor] : inputs) {
-    given += concat(given.empty() ? " on " : ", ", quote(ports[port].name), ' ', tensor->shape());
+  for (const auto& [port, view] : std::exchange(binding, {}).inputs_) {
+    given +=
+        concat(given.empty() ? " on " : ", ", quote(session_.inputs[port].name), ' ', view.shape());
   }
   fail<RunRefused>("the model failed", given, ": ", plain_message(status));
 }
 
-}  // namespace
-
-std::vector<Tensor> Bindings::run(std::span<const Operand> inputs, std::span<const Operand> outputs,
-                                  const Stream& stream, int graph) {
-  const bool late = has_late(outputs);
-  // Such a run does not keep to the stream's order, so it must find its inputs finished.
-  if (stream && !session_.is_asynchronous) stream.synchronize();
-  const OrtRunOptions* options = options_for(stream, late || !session_.is_asynchronous, graph);
-  Binding& binding = binding_for(inputs, outputs);
-  if (OrtStatus* status =
-          runtime_.api.RunWithBinding(session_.handle.get(), options, binding.handle.get())) {
-    binding = {};
-    refuse(status, session_.inputs, inputs);
-  }
-  return late ? take_late_outputs(binding, outputs) : std::vector<Tensor>();
-}
-
-Bindings::Binding& Bindings::binding_for(std::span<const Operand> inputs,
-                                         std::span<const Operand> outputs) {
-  std::uint64_t digest = 1;
-  bool reusable = true;
-  for (const Operand& input : inputs) {
-    digest = digest * 31 + address_of(input);
-    // Otherwise ONNX Runtime copies the input when it is bound, and would never read it again.
-    reusable = reusable && session_.inputs.is_used_in_place(input.port);
-  }
-  for (const Operand& output : outputs) {
-    digest = digest * 31 + address_of(output);
-    reusable = reusable && output.tensor;
-  }
-  for (Binding& binding : bindings_) {
-    if (!reusable) break;
-    if (binding.digest != digest) continue;
-    auto word = binding.key.begin();
-    const auto matches = [&](std::int64_t value) {
-      return word != binding.key.end() && *word++ == value;
-    };
-    if (visit_key(inputs, outputs, matches)) return binding;
-  }
-
-  auto spare = std::ranges::find_if(bindings_, [](const Binding& old) { return old.key.empty(); });
+Bindings::Binding& Bindings::bind(std::span<const Operand> inputs,
+                                  std::span<const Operand> outputs) {
+  const auto spare = std::ranges::find(bindings_, 0U, &Binding::digest_);
   Binding& binding = spare != bindings_.end() ? *spare
                      : bindings_.size() < max_bindings
                          ? bindings_.emplace_back()
                          : bindings_[next_to_replace_++ % max_bindings];
-  binding.key.clear();
-  bind(binding, inputs, outputs);
-  if (reusable) {
-    binding.digest = digest;
-    visit_key(inputs, outputs,
-              [&](std::int64_t word) { return binding.key.push_back(word), true; });
-  }
-  return binding;
-}
-
-void Bindings::bind(Binding& binding, std::span<const Operand> inputs,
-                    std::span<const Operand> outputs) {
+  binding.digest_ = 0;
+  binding.inputs_.clear();
+  binding.outputs_.clear();
   const OrtApi& api = runtime_.api;
-  if (!binding.handle) {
+  if (!binding.handle_) {
     OrtIoBinding* handle = nullptr;
     runtime_.check(api.CreateIoBinding(session_.handle.get(), &handle), "bind tensors");
-    binding.handle = {handle, api.ReleaseIoBinding};
+    binding.handle_ = {handle, api.ReleaseIoBinding};
   }
-  OrtIoBinding* handle = binding.handle.get();
+  OrtIoBinding* handle = binding.handle_.get();
   api.ClearBoundInputs(handle);
   api.ClearBoundOutputs(handle);
   for (const auto& [port, tensor] : inputs) {
     const char* name = session_.inputs[port].name.c_str();
     runtime_.check(api.BindInput(handle, name, borrowing_value(runtime_, *tensor).get()),
                    "bind an input");
+    binding.inputs_.push_back({port, *tensor});
   }
   for (const auto& [port, tensor] : outputs) {
     const Port& output = session_.outputs[port];
@@ -131,13 +143,15 @@ void Bindings::bind(Binding& binding, std::span<const Operand> inputs,
             : api.BindOutputToDevice(handle, output.name.c_str(),
                                      ort::detail::memory_info(api, output.device).get()),
         "bind an output");
+    if (tensor) binding.outputs_.push_back({port, *tensor});
   }
+  return binding;
 }
 
 const OrtRunOptions* Bindings::options_for(const Stream& stream, bool waits, int graph) {
-  for (const Launch& launch : launches_) {
-    if (launch.stream == stream && launch.waits == waits && launch.graph == graph) {
-      return launch.options.get();
+  for (const RunSettings& settings : settings_) {
+    if (settings.stream == stream && settings.waits == waits && settings.graph == graph) {
+      return settings.options.get();
     }
   }
   const OrtApi& api = runtime_.api;
@@ -145,10 +159,10 @@ const OrtRunOptions* Bindings::options_for(const Stream& stream, bool waits, int
   OrtRunOptions* options = nullptr;
   runtime_.check(api.CreateRunOptions(&options), action);
   Owned<OrtRunOptions> owner(options, api.ReleaseRunOptions);
-  Launch launch{stream, waits, graph, {nullptr, nullptr}, std::move(owner)};
+  RunSettings settings{stream, waits, graph, {nullptr, nullptr}, std::move(owner)};
   // ONNX Runtime crashes if it is given a stream for a session that has nothing to run on one.
-  if (session_.is_asynchronous) launch.wrapper = session_.provider.wrap(stream);
-  if (launch.wrapper) api.RunOptionsSetSyncStream(options, launch.wrapper.get());
+  if (session_.is_asynchronous) settings.wrapper = session_.provider.wrap(stream);
+  if (settings.wrapper) api.RunOptionsSetSyncStream(options, settings.wrapper.get());
   if (!waits) {
     runtime_.check(api.AddRunConfigEntry(
                        options, kOrtRunOptionsConfigDisableSynchronizeExecutionProviders, "1"),
@@ -159,8 +173,8 @@ const OrtRunOptions* Bindings::options_for(const Stream& stream, bool waits, int
                                          std::to_string(graph).c_str()),
                    action);
   }
-  if (launches_.size() == max_launches) launches_.erase(launches_.begin());
-  return launches_.emplace_back(std::move(launch)).options.get();
+  if (settings_.size() == max_settings) settings_.erase(settings_.begin());
+  return settings_.emplace_back(std::move(settings)).options.get();
 }
 
 std::vector<Tensor> Bindings::take_late_outputs(Binding& binding,
@@ -170,11 +184,12 @@ std::vector<Tensor> Bindings::take_late_outputs(Binding& binding,
   values.reserve(outputs.size());
   OrtValue** array = nullptr;
   std::size_t count = 0;
-  runtime_.check(api.GetBoundOutputValues(binding.handle.get(), runtime_.allocator, &array, &count),
-                 "hand over the outputs");
+  runtime_.check(
+      api.GetBoundOutputValues(binding.handle_.get(), runtime_.allocator, &array, &count),
+      "hand over the outputs");
   for (OrtValue* value : std::span(array, count)) values.emplace_back(value, api.ReleaseValue);
   runtime_.allocator->Free(runtime_.allocator, array);
-  api.ClearBoundOutputs(binding.handle.get());
+  api.ClearBoundOutputs(binding.handle_.get());
 
   std::vector<Tensor> late;
   for (std::size_t index = 0; index < outputs.size(); ++index) {

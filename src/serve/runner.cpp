@@ -82,6 +82,7 @@ std::vector<NamedTensor> Runner::run_as_foretold(const Stream& stream) {
 
 void Runner::run(std::span<const NamedTensor> inputs, std::span<const NamedTensor> outputs,
                  const Stream& stream) {
+  if (run_as_before(inputs, outputs, stream)) return;
   session_.inputs.match(inputs, inputs_);
   session_.outputs.match(outputs, outputs_);
   if (outputs.empty()) fail<ArgumentError>("name an output: ", names_of(session_.outputs.all()));
@@ -94,6 +95,18 @@ void Runner::run(std::span<const NamedTensor> inputs, std::span<const NamedTenso
     }
   }
   execute(stream);
+}
+
+bool Runner::run_as_before(std::span<const NamedTensor> inputs,
+                           std::span<const NamedTensor> outputs, const Stream& stream) {
+  Bindings::Binding* binding = bindings_.find_direct(inputs, outputs);
+  const auto is_readonly = [](const NamedTensor& output) { return output.tensor.readonly(); };
+  if (!binding || std::ranges::any_of(outputs, is_readonly)) return false;
+  const Stream queue = only_on(session_.provider.device(), stream);
+  for (const NamedTensor& input : inputs) join_stream(input.tensor, queue);
+  for (const NamedTensor& output : outputs) join_stream(output.tensor, queue);
+  bindings_.run(*binding, stream);
+  return true;
 }
 
 std::vector<Tensor> Runner::execute(const Stream& stream) {
@@ -117,7 +130,7 @@ std::vector<Tensor> Runner::execute(const Stream& stream) {
 
   const int graph = fixed ? fixed->graph : fixed_ ? Bindings::no_graph : 0;
   std::vector<Tensor> late;
-  if (!computed_.empty()) late = bindings_.run(inputs_, computed_, stream, graph);
+  if (!computed_.empty()) late = bindings_.run(inputs_, computed_, stream, graph, is_direct());
   for (const auto& [destination, source] : deliveries_) transfer(*destination, *source, stream);
   return late;
 }
@@ -154,6 +167,17 @@ void Runner::repeat_input(const Tensor& destination, const Tensor& input, const 
   const Tensor& kept = stage(input, input.device(), stream);
   transfer(kept, input, stream);
   deliveries_.push_back({&destination, &kept});
+}
+
+bool Runner::is_direct() const {
+  const auto is_at_home = [&](const Ports& ports, std::span<const Operand> operands) {
+    return std::ranges::all_of(operands, [&](const Operand& operand) {
+      return ports.is_used_in_place(operand.port) &&
+             ports[operand.port].device == session_.provider.device();
+    });
+  };
+  return !fixed_ && staged_.empty() && computed_.size() == outputs_.size() &&
+         is_at_home(session_.inputs, inputs_) && is_at_home(session_.outputs, outputs_);
 }
 
 const Tensor* Runner::repeated_input(std::size_t output) const {

@@ -41,11 +41,15 @@ class Runner {
   };
 
   std::vector<NamedTensor> run_as_foretold(const Stream& stream);
+  /// The short way, for tensors that an earlier run took just as they are.
+  bool run_as_before(std::span<const NamedTensor> inputs, std::span<const NamedTensor> outputs,
+                     const Stream& stream);
   std::vector<Tensor> execute(const Stream& stream);
   void place_input(Operand& input, const Tensor* fixed, const Stream& stream);
   void place_output(Operand& output, const Tensor* fixed, const Stream& stream);
   void repeat_input(const Tensor& destination, const Tensor& input, const Stream& stream);
 
+  bool is_direct() const;
   const Tensor* repeated_input(std::size_t output) const;
   bool would_overwrite_input(const Tensor& output, bool allow_same_memory) const;
   const Tensor& stage(const Tensor& like, Device device, const Stream& stream);

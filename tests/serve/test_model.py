@@ -61,6 +61,26 @@ def test_outputs_are_written_into_the_memory_given(load, device):
     assert model.stats.bytes_copied == 0
 
 
+def test_tensors_that_ran_before_are_checked_again_if_anything_differs(load, device):
+    model = load("sum_and_difference", device)
+    a, b, y = on(device, rows(4, 100)), on(device, rows(4)), on(device, rows(4))
+    for inputs, name, expected in (
+        ({"a": a, "b": b}, "gap", rows(4, 100) - rows(4)),
+        ({"a": a, "b": b}, "gap", rows(4, 100) - rows(4)),
+        ({"b": a, "a": b}, "gap", rows(4) - rows(4, 100)),
+        ({"a": a, "b": b}, "sum", rows(4, 100) + rows(4)),
+        ({"a": a.permute(1, 0), "b": b}, "sum", rows(4, 100).T + rows(4)),
+    ):
+        model.run(inputs, {name: y})
+        assert_same(y, expected)
+    with pytest.raises(ValueError, match="int32"):
+        model.run({"a": a.reinterpret("int32"), "b": b}, {"sum": y})
+    with tb.Publisher("out", device=device) as publisher:
+        publisher.send(y)
+    with pytest.raises(ValueError, match="read-only"):
+        model.run({"a": a, "b": b}, {"sum": y})
+
+
 def test_outputs_are_sent_without_a_copy(load, device):
     model = load("sum_and_difference", device)
     with tb.Subscriber("out") as subscriber, tb.Publisher("out", device=device) as publisher:
