@@ -20,11 +20,12 @@ void TrackedStorage::record_stream(const Stream& stream) {
   const std::lock_guard lock(mutex_);
   if (std::find(streams_.begin(), streams_.end(), recorded) == streams_.end()) {
     streams_.push_back(recorded);
+    has_met_streams_.store(true, std::memory_order_relaxed);
   }
 }
 
 void TrackedStorage::join_stream(const Stream& stream) {
-  if (is_inherited()) return;
+  if ((!stream && !has_met_streams_.load(std::memory_order_relaxed)) || is_inherited()) return;
   // A wait may block, so it is made outside the lock.
   for (std::size_t index = 0;; ++index) {
     std::unique_lock lock(mutex_);

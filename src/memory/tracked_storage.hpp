@@ -47,6 +47,9 @@ class TrackedStorage : public Storage {
   bool is_out_of_use() noexcept;
 
   detail::Origin origin_;
+  // Spares plain host memory the mutex. Relaxed: a stream counts only if it was recorded before, in
+  // the application's own order, and that order makes the flag visible.
+  std::atomic<bool> has_met_streams_{false};
   std::mutex mutex_;
   std::vector<Stream> streams_;
   detail::Fence written_;
