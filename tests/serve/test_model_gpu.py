@@ -1,5 +1,10 @@
 """What only a GPU can show. test_model.py runs there too."""
 
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
 import numpy
 import pytest
 import tensorbus as tb
@@ -124,3 +129,49 @@ def test_a_model_runs_on_a_second_gpu(tmp_path):
     y = model.run(on(GPU, rows(2)))["y"]
     assert y.device == "cuda:1"
     assert_same(y, 2 * rows(2))
+
+
+def test_threads_capture_and_replay_their_own_models_side_by_side(tmp_path):
+    path, barrier = models.write("double", tmp_path), threading.Barrier(2)
+
+    def work(counts):
+        model, stream = tb.Model(path, GPU), tb.Stream(GPU)
+        barrier.wait(60)
+        for count in counts:
+            y = model.run(on(GPU, rows(count), stream), stream=stream)["y"]
+            assert_same(y, 2 * rows(count))
+        return model.stats.captures
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(work, [range(1, 13), [5] * 300])) == [12, 1]
+
+
+def test_a_run_becomes_part_of_the_applications_own_capture(double, torch):
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    x, y = torch.zeros(2, 4, device=GPU), torch.zeros(2, 4, device=GPU)
+    torch.cuda.synchronize()
+    double.run({"x": x}, {"y": y}, stream)
+    with torch.cuda.graph(graph, stream=stream):
+        double.run({"x": x}, {"y": y}, stream)
+    for value in (1, 2):
+        x.fill_(value)
+        graph.replay()
+        assert torch.equal(y, 2 * x)
+
+
+@pytest.mark.parametrize("fixed_addresses", [False, True])
+def test_another_plugin_is_driven_through_its_path(tmp_path, tmp_path_factory, fixed_addresses):
+    """The other plugin is ours under another name, of which `Model` may assume nothing."""
+    if "TENSORBUS_PLUGIN_DIR" not in os.environ:
+        pytest.skip("runs on the simulated GPU, whose provider can be copied elsewhere")
+    ours = Path(os.environ["TENSORBUS_PLUGIN_DIR"], "libtensorbus_provider.so").read_bytes()
+    plugin = tmp_path_factory.getbasetemp() / "libstranger.so"
+    if not plugin.exists():
+        plugin.write_bytes(ours.replace(b"TensorbusExecution", b"OutsidersExecution"))
+    path, stream = models.write("double", tmp_path), tb.Stream(GPU)
+    model = tb.Model(path, provider=plugin, fixed_addresses=fixed_addresses)
+    assert (model.provider, model.device, model.nodes_left) == ("outsiders", GPU, [])
+    for start in range(3):
+        y = model.run(on(GPU, rows(2, start), stream), stream=stream)["y"]
+        assert_same(y, 2 * rows(2, start))
+    assert model.stats.copies == (6 if fixed_addresses else 0)
