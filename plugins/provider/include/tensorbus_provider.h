@@ -50,8 +50,8 @@
  *
  * To name the stream of one run, wrap it once by CreateSyncStreamForEpDevice, with the stream
  * option "user_compute_stream" (here "0" is the default stream), and pass that to
- * RunOptionsSetSyncStream. Wrapping is cheap and borrows the stream. Release the wrapper after the
- * outputs of its runs.
+ * RunOptionsSetSyncStream. Wrapping is cheap and borrows the stream. ONNX Runtime crashes if a run
+ * names a stream although the provider claimed no node of its session.
  */
 
 #ifdef __cplusplus
