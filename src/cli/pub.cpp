@@ -1,4 +1,5 @@
 #include <chrono>
+#include <cmath>
 #include <filesystem>
 #include <memory>
 
@@ -50,7 +51,7 @@ class Source {
 
 Clock::duration period_of(std::optional<double> rate) {
   if (!rate) return {};
-  if (!(*rate >= 1e-6 && *rate <= 1e9)) {
+  if (std::isnan(*rate) || *rate < 1e-6 || *rate > 1e9) {
     detail::fail<ArgumentError>("--rate: expected messages a second, above 0, but got ", *rate);
   }
   return std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(1 / *rate));

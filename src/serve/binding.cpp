@@ -107,7 +107,10 @@ void Bindings::launch(Binding& binding, const Stream& stream, bool late, int gra
     given +=
         concat(given.empty() ? " on " : ", ", quote(session_.inputs[port].name), ' ', view.shape());
   }
-  fail<RunRefused>("the model failed", given, ": ", plain_message(status));
+  const std::string cause = plain_message(status);
+  // If the device has failed, this throws: the tensors are not to blame then.
+  if (!stream.is_capturing()) stream.synchronize();
+  fail<RunRefused>("the model failed", given, ": ", cause);
 }
 
 Bindings::Binding& Bindings::bind(std::span<const Operand> inputs,

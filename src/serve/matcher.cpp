@@ -84,8 +84,10 @@ bool Matcher::wait(Timeout timeout, const Stream& stream) {
         *std::ranges::find(sources_, watched_[*ready], [](Source& s) { return &s.subscriber; });
     std::optional<Message> message = source.subscriber.receive(Clock::duration::zero(), stream);
     if (!message) continue;
-    if (source.message) replaced_.fetch_add(1, std::memory_order_relaxed);
-    source.message = std::move(message);
+    if (!std::exchange(source.message, std::move(message))) continue;
+    replaced_.fetch_add(1, std::memory_order_relaxed);
+    // A topic that is never quiet must not keep the caller past its time.
+    if (left == Clock::duration::zero()) return false;
   }
   return true;
 }

@@ -17,7 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 using ort::detail::provider_devices;
 
-static_assert(ort::detail::own_provider_name == TENSORBUS_PROVIDER_NAME);
+static_assert(std::string_view(ort::detail::own_provider_name) == TENSORBUS_PROVIDER_NAME);
 static_assert(ort::detail::nvidia_vendor_id == TENSORBUS_PROVIDER_VENDOR_ID);
 
 constexpr std::string_view suffix = "ExecutionProvider";

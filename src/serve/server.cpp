@@ -11,13 +11,12 @@ namespace tensorbus {
 namespace detail {
 namespace {
 
-const ServerOptions& without_loops(const ServerOptions& options) {
+void refuse_loops(const ServerOptions& options) {
   for (const InputTopic& input : options.inputs) {
     if (canonical_topic(input.topic) != canonical_topic(options.output)) continue;
     fail<ArgumentError>(quote(input.topic), " cannot be both an input and the output: each result ",
                         "would come back as an input");
   }
-  return options;
 }
 
 }  // namespace
@@ -86,9 +85,11 @@ class ServerCore {
 
 }  // namespace detail
 
-Server::Server(Model model, const ServerOptions& options)
-    : core_(
-          std::make_unique<detail::ServerCore>(std::move(model), detail::without_loops(options))) {}
+Server::Server(Model model, const ServerOptions& options) {
+  detail::refuse_loops(options);
+  core_ = std::make_unique<detail::ServerCore>(std::move(model), options);
+}
+
 Server::Server(Server&&) noexcept = default;
 Server& Server::operator=(Server&&) noexcept = default;
 Server::~Server() = default;

@@ -16,7 +16,7 @@
 
 namespace tensorbus::ort::detail {
 
-inline constexpr std::string_view own_provider_name = "TensorbusExecutionProvider";
+inline constexpr const char* own_provider_name = "TensorbusExecutionProvider";
 
 using Settings = std::map<std::string, std::string>;
 
@@ -44,7 +44,7 @@ inline const OrtEpDevice* own_provider_device(const OrtApi& api, OrtEnv* env, De
   const std::lock_guard lock(mutex);
   const auto find = [&]() -> const OrtEpDevice* {
     for (const OrtEpDevice* entry : provider_devices(api, env)) {
-      if (api.EpDevice_EpName(entry) != own_provider_name) continue;
+      if (std::string_view(api.EpDevice_EpName(entry)) != own_provider_name) continue;
       const char* ordinal = api.GetKeyValue(api.EpDevice_EpMetadata(entry), "device_id");
       if (ordinal && ordinal == std::to_string(device.index())) return entry;
     }
@@ -52,8 +52,8 @@ inline const OrtEpDevice* own_provider_device(const OrtApi& api, OrtEnv* env, De
   };
   if (const OrtEpDevice* entry = find()) return entry;
   const std::string path = plugin_path("provider");
-  const std::string failure = message_of(
-      api, api.RegisterExecutionProviderLibrary(env, own_provider_name.data(), path.c_str()));
+  const std::string failure =
+      message_of(api, api.RegisterExecutionProviderLibrary(env, own_provider_name, path.c_str()));
   if (const OrtEpDevice* entry = find()) return entry;
   refuse<Error>("the provider ", path, " does not offer ", device, failure.empty() ? "" : ": ",
                 failure);
@@ -75,45 +75,39 @@ inline void append_provider(const OrtApi& api, OrtEnv* env, OrtSessionOptions* o
         std::string("use ") + api.EpDevice_EpName(entry));
 }
 
-/// Microsoft's CUDA provider, on `stream`.
-inline void append_cuda(const OrtApi& api, OrtSessionOptions* options, const Stream& stream,
-                        Settings settings) {
-  constexpr std::string_view action = "use its CUDA provider";
+/// Microsoft's two providers for NVIDIA GPUs are set up alike, each by its own five functions.
+template <class Options>
+void append_on_stream(const OrtApi& api, OrtSessionOptions* session, const Stream& stream,
+                      Settings settings, OrtStatus* (*create)(Options**), void (*release)(Options*),
+                      auto set_text, auto set_pointer, auto append, std::string_view action) {
   settings["device_id"] = std::to_string(stream.device().index());
   const SettingArrays arrays(settings);
-  OrtCUDAProviderOptionsV2* cuda = nullptr;
-  check(api, api.CreateCUDAProviderOptions(&cuda), action);
-  const Owned<OrtCUDAProviderOptionsV2> owner(cuda, api.ReleaseCUDAProviderOptions);
-  check(api,
-        api.UpdateCUDAProviderOptions(cuda, arrays.keys.data(), arrays.values.data(),
-                                      settings.size()),
+  Options* options = nullptr;
+  check(api, create(&options), action);
+  const Owned<Options> owner(options, release);
+  check(api, set_text(options, arrays.keys.data(), arrays.values.data(), settings.size()), action);
+  check(api, set_pointer(options, "user_compute_stream", reinterpret_cast<void*>(stream.handle())),
         action);
-  check(api,
-        api.UpdateCUDAProviderOptionsWithValue(cuda, "user_compute_stream",
-                                               reinterpret_cast<void*>(stream.handle())),
-        action);
-  check(api, api.SessionOptionsAppendExecutionProvider_CUDA_V2(options, cuda), action);
+  check(api, append(session, options), action);
 }
 
-/// TensorRT on `stream`, with the CUDA provider for the nodes that it leaves.
-inline void append_tensorrt(const OrtApi& api, OrtSessionOptions* options, const Stream& stream,
-                            Settings settings) {
-  constexpr std::string_view action = "use its TensorRT provider";
-  settings["device_id"] = std::to_string(stream.device().index());
-  const SettingArrays arrays(settings);
-  OrtTensorRTProviderOptionsV2* tensorrt = nullptr;
-  check(api, api.CreateTensorRTProviderOptions(&tensorrt), action);
-  const Owned<OrtTensorRTProviderOptionsV2> owner(tensorrt, api.ReleaseTensorRTProviderOptions);
-  check(api,
-        api.UpdateTensorRTProviderOptions(tensorrt, arrays.keys.data(), arrays.values.data(),
-                                          settings.size()),
-        action);
-  check(api,
-        api.UpdateTensorRTProviderOptionsWithValue(tensorrt, "user_compute_stream",
-                                                   reinterpret_cast<void*>(stream.handle())),
-        action);
-  check(api, api.SessionOptionsAppendExecutionProvider_TensorRT_V2(options, tensorrt), action);
-  append_cuda(api, options, stream, {});
+inline void append_cuda(const OrtApi& api, OrtSessionOptions* session, const Stream& stream,
+                        const Settings& settings) {
+  append_on_stream<OrtCUDAProviderOptionsV2>(
+      api, session, stream, settings, api.CreateCUDAProviderOptions, api.ReleaseCUDAProviderOptions,
+      api.UpdateCUDAProviderOptions, api.UpdateCUDAProviderOptionsWithValue,
+      api.SessionOptionsAppendExecutionProvider_CUDA_V2, "use its CUDA provider");
+}
+
+/// With the CUDA provider for the nodes that TensorRT leaves.
+inline void append_tensorrt(const OrtApi& api, OrtSessionOptions* session, const Stream& stream,
+                            const Settings& settings) {
+  append_on_stream<OrtTensorRTProviderOptionsV2>(
+      api, session, stream, settings, api.CreateTensorRTProviderOptions,
+      api.ReleaseTensorRTProviderOptions, api.UpdateTensorRTProviderOptions,
+      api.UpdateTensorRTProviderOptionsWithValue,
+      api.SessionOptionsAppendExecutionProvider_TensorRT_V2, "use its TensorRT provider");
+  append_cuda(api, session, stream, {});
 }
 
 }  // namespace tensorbus::ort::detail
