@@ -6,6 +6,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,22 +21,40 @@ TIMED_FRAMES = 40
 
 @contextlib.contextmanager
 def started(*arguments: object) -> Iterator[subprocess.Popen[str]]:
-    """A Python process that ends when the block does. Ctrl-C reaches it only by that way."""
+    """A Python process that ends when the block does."""
     command = [sys.executable, *map(str, arguments)]
     pipe = subprocess.PIPE
-    with subprocess.Popen(
-        command, stdin=pipe, stdout=pipe, text=True, start_new_session=True
-    ) as child:
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as child:
         try:
             yield child
         finally:
             child.terminate()
 
 
+@contextlib.contextmanager
+def private_bus() -> Iterator[None]:
+    """So that the demo meets none of your topics."""
+    with tempfile.TemporaryDirectory(prefix="tensorbus-demo-") as folder:
+        os.environ["TENSORBUS_RUNTIME_DIR"] = folder
+        yield
+
+
+def choose_device() -> str:
+    cuda = next(backend for backend in tb.backends() if backend.name == "cuda")
+    if cuda.problem:
+        print(f"Running on the CPU: {cuda.problem}", flush=True)
+    elif not Path(cuda.library).with_name("libtensorbus_provider.so").exists():
+        print("Running on the CPU: the GPU provider was not built; it needs cuDNN 9", flush=True)
+    else:
+        print(f"Running on the GPU: {cuda.devices[0].description}", flush=True)
+        return cuda.devices[0].device
+    return "cpu"
+
+
 def next_result(results: tb.Subscriber, *children: subprocess.Popen[str]) -> tb.Message:
     while (message := results.receive(timeout=0.2)) is None:
-        if any(child.poll() for child in children):
-            raise DemoError("one of the processes has failed; its message is above")
+        if any(child.poll() is not None for child in children):
+            raise DemoError("one of the processes has ended early; see its message above")
     return message
 
 
@@ -51,18 +70,12 @@ def classify(photos: list[Path]) -> None:
     for photo in photos:
         assets.load_photo(photo)  # A wrong name should fail before anything is downloaded.
     labels, model = assets.labels(), assets.model_file()
-    gpus = next((backend.devices for backend in tb.backends() if backend.name == "cuda"), [])
-    device = gpus[0].device if gpus else "cpu"
-    print(
-        f"Running on the GPU: {gpus[0].description}" if gpus else "Running on the CPU", flush=True
-    )
-
-    # A bus of its own, so that it meets none of your topics.
-    os.environ["TENSORBUS_DOMAIN"] = f"demo-{os.getpid()}"
+    device = choose_device()
     frames = photos + [photos[index % len(photos)] for index in range(TIMED_FRAMES)]
     run = ["run", model, "--in", "camera", "--out", "logits", "--device", device, "--json"]
     latencies = []
     with (
+        private_bus(),
         tb.Subscriber("logits") as results,
         started("-m", "tensorbus", *run) as server,
         started(Path(__file__).with_name("camera.py"), device, *frames) as camera,
@@ -85,7 +98,7 @@ def classify(photos: list[Path]) -> None:
         f"(median of {len(timed)} frames; the slowest took {max(timed):.2f} ms)"
     )
     print(f"Bytes copied between processes: {copied}, of {len(frames)} frames in {device} memory")
-    if gpus:
+    if device != "cpu":
         print(
             f"CUDA graphs: {summary['captures']} captured, {summary['replays']} replays; "
             f"{summary['nodes_left']} nodes left to the CPU"

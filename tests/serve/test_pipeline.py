@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 
@@ -153,6 +154,19 @@ def test_the_demo_calls_the_cat_a_cat(where, capsys):
     assert re.search(r"chelsea\.png +(tabby|tiger cat|Egyptian cat)", result.stdout)
     assert re.search(r"Latency .*: \d+\.\d+ ms", result.stdout)
     assert "Bytes copied between processes: 0," in result.stdout
+
+
+def test_ctrl_c_ends_the_demo_and_its_processes_quietly():
+    script = ROOT / "examples" / "demo" / "demo.py"
+    with started(script, program=sys.executable, start_new_session=True) as process:
+        if not any("chelsea" in line for line in process.stdout):
+            errors = process.stderr.read()
+            assert "cannot download" in errors
+            pytest.skip(errors)
+        os.killpg(process.pid, signal.SIGINT)
+        assert "Traceback" not in finish(process)[1]
+        with pytest.raises(ProcessLookupError):
+            os.killpg(process.pid, 0)
 
 
 def test_the_demo_names_a_photo_that_it_cannot_read(tmp_path):
