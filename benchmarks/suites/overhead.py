@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy
 import onnx.parser
 import onnxruntime
-
 import tensorbus as tb
+from tensorbus import ort
+
 from benchmarks.overhead_gpu import MODEL, gpu_replay
 from benchmarks.report import PROGRAMS, Row, Timing
-from tensorbus import ort
 
 TARGET = 1.1
 BARE = "bare pre-bound Run"
