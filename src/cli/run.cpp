@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <chrono>
 #include <memory>
 
@@ -102,7 +103,20 @@ void summarise(const Server& server, bool json) {
               {"nodes_left", stats.model.nodes_left}});
 }
 
-void run(const Arguments& arguments) {
+/// `--in` takes several topics, so it also swallows a model that is named after it.
+void find_model(Arguments& arguments) {
+  if (!arguments.path.empty()) return;
+  const auto swallowed = std::ranges::find_if(
+      arguments.inputs, [](const std::string& text) { return text.ends_with(".onnx"); });
+  if (swallowed == arguments.inputs.end()) {
+    throw ArgumentError("name a model: tensorbus run MODEL.onnx --in TOPIC --out TOPIC");
+  }
+  arguments.path = *swallowed;
+  arguments.inputs.erase(swallowed);
+}
+
+void run(Arguments& arguments) {
+  find_model(arguments);
   const ServerOptions options = server_options(arguments);
   Server server(Model(arguments.path, model_options(arguments)), options);
   const OnInterrupt interrupt([&server] { server.close(); });
@@ -126,7 +140,7 @@ void run(const Arguments& arguments) {
 void add_run(CLI::App& app) {
   const auto arguments = std::make_shared<Arguments>();
   CLI::App& command = *app.add_subcommand("run", "Run a model on each message of a topic");
-  command.add_option("model", arguments->path, "An ONNX file")->type_name("FILE")->required();
+  command.add_option("model", arguments->path, "An ONNX file (required)")->type_name("FILE");
   command
       .add_option("--in", arguments->inputs,
                   "A topic, and the model's input that it feeds. With several, a run takes one "

@@ -226,3 +226,11 @@ def test_a_missing_or_cut_off_model_is_named(tmp_path, kept):
     result = tensorbus("run", path, "--in", "in", "--out", "out")
     assert result.returncode == 1
     assert f"cannot load the model '{path}'" in result.stderr
+
+
+def test_the_model_may_follow_the_topics_but_not_be_left_out(tmp_path):
+    flags = ["--out", "out", "--device", "cpu", "--count", 0, "--in", "one", "two"]
+    assert tensorbus("run", *flags, models.write("sum_and_difference", tmp_path)).returncode == 0
+    result = tensorbus("run", *flags)
+    assert result.returncode == 2
+    assert "name a model" in result.stderr
