@@ -50,6 +50,7 @@ class TENSORBUS_API Tensor : public TensorView {
 
   const Ref<Storage>& storage() const { return storage_; }
 
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): a view has no vtable.
   /// As in `TensorView`, and also true once the memory has been published.
   bool readonly() const { return TensorView::readonly() || (storage_ && storage_->frozen()); }
   void* mutable_data() const;
@@ -69,6 +70,7 @@ class TENSORBUS_API Tensor : public TensorView {
   Tensor as_strided(const Dims& shape, const Dims& strides, std::int64_t offset = 0) const {
     return share(TensorView::as_strided(shape, strides, offset));
   }
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
  private:
   Tensor share(const TensorView& view) const { return Tensor(view, storage_); }

@@ -28,6 +28,7 @@ std::string_view to_text(nb::handle text, const char* what) {
 
 nb::object from_text(std::string_view text) {
   const auto size = static_cast<Py_ssize_t>(text.size());
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it gets the size.
   return checked(PyUnicode_DecodeUTF8(text.data(), size, "backslashreplace"));
 }
 

@@ -131,14 +131,10 @@ DType through_numpy(nb::handle argument) {
 std::optional<StoredType> parse_numpy_dtype(nb::handle dtype) {
   const auto& fields = *reinterpret_cast<const NumpyDType*>(dtype.ptr());
   const DType* known = scalar_types.find(fields.scalar_type);
-  std::optional<DType> result;
-  if (known) {
-    result = *known;
-  } else if ((result = find_by_name(to_text(attribute(dtype, "name"_name), "a dtype's name")))) {
-    scalar_types.add(fields.scalar_type, *result);
-  } else {
-    return {};
-  }
+  const std::optional<DType> result =
+      known ? *known : find_by_name(to_text(attribute(dtype, "name"_name), "a dtype's name"));
+  if (!result) return {};
+  if (!known) scalar_types.add(fields.scalar_type, *result);
   return StoredType{*result, fields.byte_order == '>' && result->itemsize() > 1};
 }
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "keeper.hpp"
 #include "tensorbus/timeout.hpp"
 
 namespace tensorbus::python {
@@ -58,6 +59,7 @@ auto wait_interruptibly(Timeout timeout, Attempt&& attempt) {
       return attempt(last ? left : slice);
     }();
     if (result || last) return result;
+    release_dropped_objects();
     if (PyErr_CheckSignals() < 0) throw nanobind::python_error();
   }
 }

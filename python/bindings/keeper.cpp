@@ -51,7 +51,12 @@ void before_interpreter_ends() {
 
 }  // namespace
 
-Ref<Storage> keep_object(nb::handle object) { return make_ref<Keeper>(object); }
+Ref<Storage> keep_object(nb::handle object) {
+  Ref<Storage> keeper = make_ref<Keeper>(object);
+  // Pending calls run only on the main thread, which may be blocked while others fill the queue.
+  release_dropped_objects();
+  return keeper;
+}
 
 void release_dropped_objects() noexcept {
   if (!dropped) return;

@@ -10,6 +10,7 @@
 
 namespace tensorbus::python {
 
+/// Needs the GIL, and may run any Python code.
 Ref<Storage> keep_object(nanobind::handle object);
 
 /// Releases what has been queued. Needs the GIL, and may run any Python code.

@@ -39,8 +39,14 @@ void copy_arrays(nb::handle destination, nb::handle source, nb::handle stream) {
   const Stream used = argument.is_named() ? (to.stream ? to.stream : from.stream) : Stream();
   const Tensor written = to.lend();
   const Tensor read = from.lend();
-  const WithoutGil released;
-  copy(written, read, used);
+  {
+    const WithoutGil released;
+    copy(written, read, used);
+  }
+  // A `tb.Tensor` promises that its contents are valid on its own stream.
+  if (to.stream && is_tensor_object(destination) && viewed_by(destination).stream) {
+    hand_over(to.stream, viewed_by(destination).stream);
+  }
 }
 
 }  // namespace

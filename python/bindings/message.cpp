@@ -29,6 +29,7 @@ nb::object tensor_named(const HeldMessage& self, nb::handle name) {
 }
 
 nb::list items_of(const HeldMessage& self) {
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): a finaliser could release it.
   const Message message = self.get();
   nb::list items;
   for (std::size_t index = 0; index < message.size(); ++index) {

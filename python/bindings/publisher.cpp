@@ -184,7 +184,7 @@ void bind_loan(nb::module_& module) {
           "Gives the memory back without publishing it.")
       .def("__exit__", [](HeldLoan& self, const nb::args& raised) {
         if (self.is_released()) return;
-        if (raised.size() > 0 && !raised[0].is_none()) return self.finish("released");
+        if (nb::bool_(raised) && !raised[0].is_none()) return self.finish("released");
         self.publish({});
       });
 }

@@ -76,7 +76,7 @@ nb::object view_pointer(nb::handle pointer, nb::handle shape, nb::handle dtype, 
 
 void bind_view(nb::module_& module) {
   static auto functions = std::to_array<PyMethodDef>({
-      {"view", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call_view)),
+      {"view", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_view)),
        METH_FASTCALL | METH_KEYWORDS,
        "view($module, array, /, stream=None, *, protocol=None)\n--\n\n"
        "A `Tensor` over the memory of `array`, which it keeps alive. Never copies.\n\n"

@@ -14,15 +14,15 @@ using detail::fail;
 
 template <class Managed>
 struct Exported {
-  explicit Exported(Tensor shared) : tensor(std::move(shared)) {
-    managed.dl_tensor = borrow_as_dlpack(tensor);
+  explicit Exported(Tensor shared)
+      : tensor(std::move(shared)), managed{.dl_tensor = borrow_as_dlpack(tensor)} {
     managed.manager_ctx = this;
     managed.deleter = &destroy;
   }
   static void destroy(Managed* self) { delete static_cast<Exported*>(self->manager_ctx); }
 
   Tensor tensor;
-  Managed managed{};
+  Managed managed;
 };
 
 struct CallDeleter {

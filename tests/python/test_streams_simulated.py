@@ -66,6 +66,28 @@ CASES = {
             fill_slowly(loan.tensor, writer)
         assert is_filled_for(sub.receive(5, stream=reader).tensor, reader)
     """,
+    "a tensor's own stream is ordered after a copy into it": """
+        source, tensor = zeros(), tb.allocate(4, "float32", "cuda:0", stream=reader)
+        peek(tensor)[:] = 0
+        fill_slowly(source, writer)
+        tb.copy(tensor, source, writer)
+        assert is_filled_for(tensor, reader)
+    """,
+    "sources are released while the main thread is blocked": """
+        import threading
+        tensor, sources = zeros(), []
+        def upload():
+            for _ in range(200):
+                source = ones.copy()
+                sources.append(weakref.ref(source))
+                tb.copy(tensor, source)
+                tensor.stream.synchronize()
+            sources[:] = [source for source in sources if source() is not None]
+        thread = threading.Thread(target=upload)
+        thread.start()
+        thread.join()
+        assert len(sources) < 200
+    """,
     "a view leaves the default stream out of a capture": """
         tensor = zeros()
         gpu.simulated_gpu_set_capturing(ctypes.c_void_p(writer.handle), 1)

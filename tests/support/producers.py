@@ -3,9 +3,9 @@
 import ctypes
 from types import SimpleNamespace
 
-new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)(
-    ("PyCapsule_New", ctypes.pythonapi)
-)
+new_capsule = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
+)(("PyCapsule_New", ctypes.pythonapi))
 capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
@@ -50,7 +50,8 @@ class DLPackProducer:
 
     def __init__(self, address, shape, major=1, flags=0, has_deleter=True, **fields):
         self.deletions, self.requests = 0, []
-        defaults = dict(data=address, device_type=1, ndim=len(shape), code=2, bits=32, lanes=1)
+        defaults = {"data": address, "device_type": 1, "ndim": len(shape)}
+        defaults |= {"code": 2, "bits": 32, "lanes": 1}
         tensor = DLTensor(shape=(ctypes.c_int64 * len(shape))(*shape), **(defaults | fields))
         deleter = Deleter(self.delete) if has_deleter else Deleter()
         self.name = b"dltensor_versioned" if major else b"dltensor"

@@ -15,7 +15,7 @@ def run_script(code, **environment):
     done = subprocess.run(
         _command(code), capture_output=True, text=True, timeout=60, env=os.environ | environment
     )
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, ""), done.stderr
     return done.stdout
 
 
