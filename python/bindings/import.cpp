@@ -25,6 +25,18 @@ constexpr auto importers = std::to_array<Importer>({
     {Protocol::buffer, "the buffer protocol", import_buffer},
 });
 
+std::optional<Viewed> try_importer(const Importer& importer, const Request& request) {
+  try {
+    return importer.import(request);
+  } catch (nb::python_error& error) {
+    // These are how PyTorch and JAX refuse many of their exotic arrays.
+    const bool is_refusal = error.matches(PyExc_RuntimeError) || error.matches(PyExc_ValueError);
+    if (!is_refusal || request.producer.library == Library::other) throw;
+    nb::raise_from(error, PyExc_BufferError, "this %s cannot be exported through %s: %S",
+                   class_name(request.array).c_str(), importer.name, error.value().ptr());
+  }
+}
+
 Viewed import_unordered(const Request& request) {
   if (is_tensor_object(request.array)) return viewed_by(request.array);
   const Producer& producer = request.producer;
@@ -89,7 +101,7 @@ Viewed import_by_protocol(const Request& request) {
   if (library == Library::cupy) import_cupy(request);
   for (const Importer& importer : importers) {
     if (request.protocol != Protocol::any && request.protocol != importer.protocol) continue;
-    if (auto viewed = importer.import(request)) {
+    if (auto viewed = try_importer(importer, request)) {
       if (library == Library::jax) viewed->tensor.make_readonly();
       return *std::move(viewed);
     }

@@ -82,6 +82,8 @@ void StreamArgument::parse(nb::handle argument) {
 
 Stream StreamArgument::resolve(Device device) const {
   if (!handle_) return stream_;
+  // A bare 0 is also the handle of the CPU's stream, and must not start a GPU driver.
+  if (*handle_ == 0 && !device_ && device.is_cpu()) return {};
   return Stream::borrow(*handle_, device_.value_or(device.is_cpu() ? Device::cuda() : device),
                         owner_ ? keep_object(owner_) : Ref<Storage>());
 }

@@ -116,6 +116,13 @@ def test_a_message_reads_like_a_dict_and_can_be_sent_on(pub, sub):
         _ = message.tensor
 
 
+def test_the_cpus_stream_and_its_handle_need_no_gpu(pub, sub):
+    for stream in [tb.Stream("cpu"), tb.Stream("cpu").handle]:
+        pub.send(FRAME, stream=stream)
+        pub.loan(1, "uint8", stream=stream).publish()
+        assert [sub.receive(0, stream).tensor.stream for _ in range(2)] == [None, None]
+
+
 def test_any_mapping_can_be_sent(pub, sub):
     pub.send(types.MappingProxyType({"frame": FRAME}))
     assert_array_equal(sub.receive(0)["frame"], FRAME)

@@ -55,11 +55,10 @@ def test_a_torch_tensor_whose_memory_is_not_its_values_is_refused(protocol):
         (z.conj().imag, "resolve_neg"),
         (torch.ones(2, requires_grad=True), "detach"),
         (torch.eye(2).to_sparse(), "strided"),
+        (torch.empty(2, device="meta"), "meta"),
     ]:
         with pytest.raises(BufferError, match=words):
             tb.view(tensor, protocol=protocol)
-    with pytest.raises((BufferError, ValueError), match="meta"):
-        tb.view(torch.empty(2, device="meta"), protocol=protocol)
 
 
 @pytest.mark.parametrize("protocol", [None, "array_interface"])
