@@ -24,6 +24,9 @@ class TENSORBUS_API Counted {
     if (handles_.fetch_sub(1, std::memory_order_acq_rel) == 1) dispose();
   }
 
+  /// Exact only while no other thread can add or drop a handle.
+  std::uint32_t handle_count() const noexcept { return handles_.load(std::memory_order_relaxed); }
+
  protected:
   /// Called when the last handle has gone, on whichever thread dropped it.
   virtual void dispose() noexcept { delete this; }

@@ -32,7 +32,7 @@ struct SubscriberOptions {
   Delivery delivery = Delivery::latest;
   /// No value takes tensors where they lie. Tensors on another device than this are copied to it.
   std::optional<Device> device;
-  /// How long `receive` polls before it sleeps.
+  /// How long `receive` polls, after each message, before it sleeps.
   std::chrono::nanoseconds spin = std::chrono::microseconds(20);
   /// How many received messages may be alive at once, before `receive` throws `LimitError`.
   std::size_t max_held = 256;

@@ -13,8 +13,7 @@ constexpr std::size_t longest_refusal = 4096;
 // Each packet's fields in their order on the wire, for writing and reading alike.
 using Fields = std::vector<std::uint64_t*>;
 Fields fields(Hello& hello) {
-  return {&hello.publisher_id, &hello.is_local, &hello.device, &hello.copied,
-          &hello.held_bytes_limit};
+  return {&hello.publisher_id, &hello.is_local, &hello.device, &hello.copied, &hello.pool_limit};
 }
 Fields fields(SegmentAdded& added) { return {&added.id, &added.size}; }
 Fields fields(SegmentRetired& retired) { return {&retired.id}; }

@@ -20,8 +20,8 @@ struct Hello {
   DeviceId device = host_id;
   /// They are copies that the publisher downloads for this reader.
   std::uint64_t copied = 0;
-  /// The share of the publisher's pool that the reader may hold.
-  std::uint64_t held_bytes_limit = 0;
+  /// Of which the reader may hold a share.
+  std::uint64_t pool_limit = 0;
 };
 
 /// On a link, before the first message that lies in a segment. It carries the segment's descriptor.

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -13,7 +14,7 @@ namespace {
 // Whatever is killed is started again, so one sweep for each process keeps files from piling up.
 void sweep_once(const Folder& folder, const BusAddress& address) {
   {
-    const auto lock = hold_off_fork();
+    const NoFork no_fork;
     if (!per_process<std::set<std::string>>().insert(address.path()).second) return;
   }
   folder.sweep();
@@ -43,9 +44,15 @@ void Endpoint::watch(const Descriptor& descriptor, std::uint32_t events) const {
   Service::instance().watch(key_, descriptor, events);
 }
 
+void Endpoint::keep_reserve() {
+  if (reserve_ || !listener_ || name_.role != Role::publisher) return;
+  reserve_ = Descriptor::open([] { return eventfd(0, EFD_CLOEXEC); });
+}
+
 void Endpoint::listen(const Folder& folder) {
   listener_ = folder.listen(name_.file_name());
   watch(listener_, EPOLLIN);
+  keep_reserve();
 }
 
 std::vector<Folder::Listed> Endpoint::join(const Folder& folder) {
@@ -70,6 +77,7 @@ void Endpoint::leave() {
   closed_ = true;
   if (listener_) unlink(socket_path_.c_str());
   listener_ = {};
+  reserve_ = {};
   callers_.clear();
 }
 
@@ -84,6 +92,7 @@ void Endpoint::accept_callers() {
       const int cause = errno;
       pollfd waiting{listener_.get(), POLLIN, 0};
       if (poll(&waiting, 1, 0) == 0) return;
+      if (std::exchange(reserve_, {})) continue;
       errno = cause;
       fail_system("accept a peer");
     }
@@ -134,6 +143,10 @@ void Endpoint::report_failure_of(Work work) noexcept {
   }
 }
 
+void Endpoint::catch_up_with_callers() noexcept {
+  report_failure_of([&] { answer_callers(); });
+}
+
 void Endpoint::attend(int fd) noexcept {
   const std::lock_guard lock(mutex_);
   report_failure_of([&] {
@@ -143,6 +156,7 @@ void Endpoint::attend(int fd) noexcept {
       hear(fd);
     }
   });
+  keep_reserve();
 }
 
 void Endpoint::tick() noexcept {

@@ -38,6 +38,8 @@ class Endpoint : public Service::Client, public std::enable_shared_from_this<End
   void leave();
   /// Deals with everyone who has called. Throws `Error` at the descriptor limit, and loses nobody.
   void answer_callers();
+  /// The same, for a caller that has other business: a failure is retried at the next tick.
+  void catch_up_with_callers() noexcept;
   void watch(const Descriptor& descriptor, std::uint32_t events) const;
   void check_open() const {
     if (closed_) fail_closed();
@@ -64,6 +66,7 @@ class Endpoint : public Service::Client, public std::enable_shared_from_this<End
  private:
   [[noreturn]] void fail_closed() const;
   void listen(const Folder& folder);
+  void keep_reserve();
   void accept_callers();
   void hear(int fd);
   template <class Work>
@@ -73,6 +76,7 @@ class Endpoint : public Service::Client, public std::enable_shared_from_this<End
   const std::string socket_path_;
   Service::Key key_ = 0;
   Descriptor listener_;
+  Descriptor reserve_;  // Given up at the descriptor limit, to tell a new subscriber why it fails.
   std::unordered_map<int, Descriptor> callers_;  // Accepted, but not heard yet.
   bool has_unfinished_work_ = false;
 };
@@ -93,7 +97,7 @@ template <class Core>
 void let_go(std::shared_ptr<Core>& core) noexcept {
   if (!core) return;
   if (core->is_inherited()) {
-    const auto no_fork = hold_off_fork();
+    const NoFork no_fork;
     per_process<std::vector<std::shared_ptr<Endpoint>>>().push_back(std::move(core));
     return;
   }

@@ -36,6 +36,7 @@ Inlet::Inlet(const PeerName& subscriber, Descriptor socket, const Hello& hello, 
       hello_(hello),
       pid_(peer_of(socket_).pid),
       is_local_(hello.is_local != 0),
+      is_lossless_(subscriber.delivery == Delivery::lossless),
       channel_(open_channel(subscriber, hello, packet, is_local_)),
       ring_(channel_->ring.data(), subscriber.ring),
       subscriber_held_(std::move(subscriber_held)) {
@@ -144,7 +145,11 @@ Ref<Lease> Inlet::take(const Stream& stream, std::int64_t& sent_ns) {
     unpack(*lease, stream);
     lease->ticket = in_hand_->ticket;
     held_.fetch_add(1, relaxed);
-    held_bytes_.fetch_add(lease->bytes, relaxed);
+    lease->slot_bytes = 0;
+    for (const TensorView& view : lease->views)
+      lease->slot_bytes += Pool::slot_bytes(view.nbytes());
+    held_bytes_.fetch_add(lease->slot_bytes, relaxed);
+    last_bytes_.store(lease->slot_bytes, relaxed);
     sent_ns = in_hand_->sent_ns;
     in_hand_.reset();
     return lease;
@@ -178,8 +183,13 @@ void Inlet::request_wakeup() {
   ring_.request_wakeup();
 }
 
+// A loop holds one message while it receives the next, so two are allowed past the quarter; but not
+// if that would leave the publisher no room for a third, unless it is to wait for us anyway.
 bool Inlet::is_at_quota() const {
-  return held_.load(relaxed) >= 2 && held_bytes() >= hello_.held_bytes_limit;
+  const std::size_t held = held_.load(relaxed);
+  if (held >= 2 && held_bytes() >= hello_.pool_limit / 4) return true;
+  return held >= 1 && !is_lossless_ &&
+         held_bytes() + 2 * last_bytes_.load(relaxed) > hello_.pool_limit;
 }
 
 Ref<Lease> Inlet::new_lease() {
@@ -200,7 +210,7 @@ void Inlet::take_back(Lease* lease) noexcept {
   if (lease->ticket) {
     give_back(*lease->ticket);
     held_.fetch_sub(1, relaxed);
-    held_bytes_.fetch_sub(lease->bytes, relaxed);
+    held_bytes_.fetch_sub(lease->slot_bytes, relaxed);
   }
   spares_.put_back(lease);
   // Release: a take that sees the lower count comes after the ticket's return, so the publisher

@@ -60,8 +60,7 @@ class Inlet : public std::enable_shared_from_this<Inlet> {
   void sleep(Timeout timeout) { ring_.sleep(timeout); }
   void end_sleep() { ring_.end_sleep(); }
 
-  /// Whether the subscriber holds its share of the publisher's memory. Two messages are always
-  /// allowed, since a loop holds one while it receives the next.
+  /// Whether the subscriber holds its share of the publisher's memory. Any thread may ask.
   bool is_at_quota() const;
   std::size_t held_bytes() const { return held_bytes_.load(std::memory_order_relaxed); }
 
@@ -86,6 +85,7 @@ class Inlet : public std::enable_shared_from_this<Inlet> {
   const Hello hello_;
   const pid_t pid_;
   const bool is_local_;
+  const bool is_lossless_;
   const std::shared_ptr<Channel> channel_;
   RingReader ring_;
 
@@ -102,6 +102,7 @@ class Inlet : public std::enable_shared_from_this<Inlet> {
   const std::shared_ptr<HeldCount> subscriber_held_;
   HeldCount held_{0};
   HeldCount held_bytes_{0};
+  HeldCount last_bytes_{0};
 };
 
 }  // namespace tensorbus::detail

@@ -1,6 +1,8 @@
 #include "bus/outlet.hpp"
 
+#include <linux/sockios.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -17,6 +19,7 @@ Outlet::Outlet(const PeerName& subscriber, Folder::Connection connection, Hello 
       wants_host_copy_(hello.copied != 0),
       is_local_(connection.pid == getpid() && LocalChannels::instance().made(subscriber.id)),
       takes_unfinished_(is_local_ && hello.device != host_id),
+      pool_limit_(hello.pool_limit),
       socket_(std::move(connection.socket)),
       channel_(std::make_shared<Channel>(
           Channel{SharedFile::create("tensorbus-ring", subscriber.ring.bytes(),
@@ -69,9 +72,7 @@ bool Outlet::try_queue(const Ref<Parcel>& parcel) {
     return true;
   }
   const bool is_mappable = announce_segments(*parcel);
-  if (is_mappable && !lossless_) {
-    if (const auto dropped = ring_.make_room()) release(*dropped);
-  }
+  if (is_mappable && !lossless_) drop_waiting(0);
   // A reader within its quota always leaves a ticket.
   if (free_tickets_.empty()) collect();
   if (!is_mappable || free_tickets_.empty()) {
@@ -85,11 +86,20 @@ bool Outlet::try_queue(const Ref<Parcel>& parcel) {
   return true;
 }
 
+// A descriptor that waits in the socket of a stopped reader keeps its segment alive, whatever the
+// pool has done with it since.
+bool Outlet::is_far_behind() {
+  int unread = 0;
+  if (ioctl(socket_.get(), SIOCOUTQ, &unread) == 0 && unread <= 1) unread_segment_bytes_ = 0;
+  return unread_segment_bytes_ > pool_limit_;
+}
+
 bool Outlet::announce_segments(const Parcel& parcel) {
   if (is_local_) return true;
   for (const auto& segment : parcel.segments) {
     if (announced_.contains(segment->id())) continue;
     retire_segments();
+    if (is_far_behind()) return false;
     try {
       const SegmentAdded added{segment->id(), segment->size()};
       if (send_packet(socket_, write_control(added), {segment->descriptor()}) != Transfer::done) {
@@ -101,6 +111,7 @@ bool Outlet::announce_segments(const Parcel& parcel) {
       return false;
     }
     announced_.emplace(segment->id(), segment);
+    unread_segment_bytes_ += segment->size();
   }
   return true;
 }
@@ -128,14 +139,25 @@ void Outlet::collect() {
   }
   if (is_subscribed()) return;
   backlog_.clear();
-  for (std::size_t most = channel_->parcels.size(); most > 0 && shed();) --most;
+  for (std::size_t ahead = 0; ahead < ring_.depth(); ++ahead) drop_waiting(ahead);
 }
 
-bool Outlet::shed() {
-  if (lossless_ && is_subscribed()) return false;
-  const auto ticket = ring_.drop_oldest();
-  if (ticket) release(*ticket);
-  return ticket.has_value();
+void Outlet::drop_waiting(std::size_t ahead) {
+  if (const auto ticket = ring_.drop(ahead)) release(*ticket);
+}
+
+void Outlet::list_droppable(std::vector<const Parcel*>& parcels) const {
+  for (std::size_t ahead = 0; ahead < ring_.depth() && !lossless_; ++ahead) {
+    const auto ticket = ring_.waiting(ahead);
+    if (ticket && channel_->parcels[*ticket]) parcels.push_back(channel_->parcels[*ticket].get());
+  }
+}
+
+void Outlet::drop(const Parcel* parcel) {
+  for (std::size_t ahead = 0; ahead < ring_.depth() && !lossless_; ++ahead) {
+    const auto ticket = ring_.waiting(ahead);
+    if (ticket && channel_->parcels[*ticket].get() == parcel) return drop_waiting(ahead);
+  }
 }
 
 void Outlet::finish() {

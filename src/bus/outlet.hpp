@@ -41,8 +41,10 @@ class Outlet {
   void flush();
   /// Frees what the subscriber has released.
   void collect();
-  /// Drops the oldest message that waits, if the delivery allows it, to free its memory.
-  bool shed();
+  /// Adds the waiting messages that the delivery allows to be dropped.
+  void list_droppable(std::vector<const Parcel*>& parcels) const;
+  /// Drops one of those, unless the reader takes it first.
+  void drop(const Parcel* parcel);
   /// Lets the subscriber unmap the segments that have gone.
   void retire_segments();
   /// Tells the subscriber that no more will come, once the backlog has been queued.
@@ -53,6 +55,8 @@ class Outlet {
 
  private:
   bool announce_segments(const Parcel& parcel);
+  bool is_far_behind();
+  void drop_waiting(std::size_t ahead);
   bool try_queue(const Ref<Parcel>& parcel);
   void release(Ticket ticket);
 
@@ -63,6 +67,8 @@ class Outlet {
   const bool is_local_;
   // A reader in this process waits on the GPU, by an event, so it need not wait for completion.
   const bool takes_unfinished_;
+  const std::size_t pool_limit_;
+  std::size_t unread_segment_bytes_ = 0;
   bool finishing_ = false;
 
   Descriptor socket_;

@@ -35,6 +35,7 @@ class Parcel final : public Contents {
   bool waits_for_gpu() const;
   void hold_back(const Stream& stream) const;
 
+  bool has_slots_on(Device device) const { return !slots_.empty() && views[0].device() == device; }
   bool is_publishable() const override { return !is_inherited(); }
 
   Stage stage = Stage::open;

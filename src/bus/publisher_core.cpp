@@ -18,9 +18,8 @@ using Clock = Deadline::Clock;
 // How far the writer may run ahead of its own GPU work, with a slot for each message.
 constexpr std::size_t most_in_flight = 64;
 constexpr auto spin_for_room = 20us;
-// How long a full pool waits for lossless readers before it is an error. It decides nothing about
-// who owns memory.
-constexpr auto patience = 1s;
+// Shorter than a new subscriber waits for an answer.
+constexpr std::chrono::nanoseconds long_silence = 250ms;
 
 }  // namespace
 
@@ -55,68 +54,6 @@ void PublisherCore::wait_for_room(Lock& lock, Deadline& deadline) {
   }
   fail<TimeoutError>(title(), " timed out: the GPU has not finished its last ", most_in_flight,
                      " messages");
-}
-
-// Messages that merely wait in a `latest` queue give way to a new one, as they do to a full queue.
-Ref<Slot> PublisherCore::acquire_by_shedding(Pool& pool, std::size_t bytes) {
-  while (true) {
-    for (const auto& outlet : outlets_) outlet->collect();
-    if (auto slot = pool.try_acquire(bytes)) return slot;
-    bool has_shed = false;
-    for (const auto& outlet : outlets_) {
-      if (outlet->wants_host_copy() == (&pool == host_pool_.get())) has_shed |= outlet->shed();
-    }
-    if (!has_shed) return {};
-  }
-}
-
-Ref<Slot> PublisherCore::acquire(Pool& pool, std::size_t bytes, Lock& lock, Deadline& deadline) {
-  if (!short_of_memory_since_) {
-    if (auto slot = pool.try_acquire(bytes)) return slot;
-  }
-  if (!pool.could_ever_hold(bytes)) throw LimitError(describe_shortage(pool, bytes));
-  for (bool gpu_awaited = false;; check_usable()) {
-    if (auto slot = acquire_by_shedding(pool, bytes)) {
-      short_of_memory_since_.reset();
-      return slot;
-    }
-    if (!std::exchange(gpu_awaited, true)) {
-      // Some of the memory may only be waiting for this process's GPU work.
-      lock.unlock();
-      const bool finished = await_completions(deadline);
-      lock.lock();
-      if (!finished) throw TimeoutError(describe_shortage(pool, bytes));
-      continue;
-    }
-    const bool may_return = std::any_of(outlets_.begin(), outlets_.end(), [](const auto& outlet) {
-      return outlet->is_lossless() && outlet->is_subscribed() && outlet->holds_memory();
-    });
-    // Counted across calls, since a caller may wait in slices.
-    if (!short_of_memory_since_) short_of_memory_since_ = Clock::now();
-    if (!may_return || Clock::now() - *short_of_memory_since_ > patience) {
-      throw LimitError(describe_shortage(pool, bytes));
-    }
-    if (deadline.has_passed()) throw TimeoutError(describe_shortage(pool, bytes));
-    // Releases ring no bell, which keeps them cheap.
-    changed_.wait_for(lock, 200us);
-  }
-}
-
-std::string PublisherCore::describe_shortage(const Pool& pool, std::size_t bytes) const {
-  std::string text = concat(title(), " has no room for ", format_bytes(bytes), " on ",
-                            pool.device(), ": its limit is ", format_bytes(pool.limit()));
-  if (!pool.could_ever_hold(bytes)) {
-    return text + ", and sizes are rounded up by as much as a quarter. Raise memory_limit";
-  }
-  text += concat(", and ", format_bytes(pool.reserved_bytes()), " are in use, by ");
-  for (const auto& outlet : outlets_) {
-    if (!outlet->holds_memory()) continue;
-    const HolderInfo holder = outlet->holder();
-    text += concat(name_of(holder.process), " (", holder.held, " held and ", holder.queued,
-                   " queued, ", format_bytes(holder.bytes), "), ");
-  }
-  return text + "this process's own loans, and arrays made from them. " +
-         "Release messages, or raise memory_limit";
 }
 
 Ref<Parcel> PublisherCore::open(std::span<const Wanted> tensors, Deadline& deadline) {
@@ -219,6 +156,14 @@ void PublisherCore::publish(const Ref<Parcel>& parcel, std::size_t bytes_copied,
   Ref<Parcel> host_copy;
   Lock lock(mutex_);
   wait_for_room(lock, deadline);
+  std::int64_t now = now_ns();
+  if (now - last_sent_ns_ > long_silence.count()) {
+    // This process may have been stopped, and a subscriber may have given up waiting for its
+    // answer.
+    catch_up_with_callers();
+    wait_for_room(lock, deadline);
+    now = now_ns();
+  }
   if (needs_host_copy()) {
     host_copy = open_host_copy(
         *parcel, [&](std::size_t bytes) { return acquire(*host_pool_, bytes, lock, deadline); });
@@ -230,7 +175,7 @@ void PublisherCore::publish(const Ref<Parcel>& parcel, std::size_t bytes_copied,
 
   parcel->seal();
   parcel->sequence = stats_.published;
-  parcel->sent_ns = now_ns();
+  parcel->sent_ns = last_sent_ns_ = now;
   if (!parcel->has_stamp) parcel->stamp_ns = parcel->sent_ns;
   if (host_copy) download(parcel, host_copy);
   dispatch(parcel);

@@ -21,7 +21,8 @@ struct Wanted {
 };
 
 /// The state behind a `Publisher`. publisher_core.cpp has the path of a message, from `open` to the
-/// outlets; publisher_peers.cpp has the subscribers' coming and going.
+/// outlets; publisher_memory.cpp, what happens when the pool is full; publisher_peers.cpp, the
+/// subscribers' coming and going.
 ///
 /// After `close` it lives on until each subscriber has hung up, since memory from `allocate` could
 /// otherwise be reused under a reader.
@@ -48,6 +49,8 @@ class PublisherCore final : public Endpoint {
   void wait_for_room(Lock& lock, Deadline& deadline);
   Ref<Slot> acquire(Pool& pool, std::size_t bytes, Lock& lock, Deadline& deadline);
   Ref<Slot> acquire_by_shedding(Pool& pool, std::size_t bytes);
+  bool shed_oldest(const Pool& pool);
+  bool may_wait_for_readers();
   std::string describe_shortage(const Pool& pool, std::size_t bytes) const;
   bool needs_host_copy() const;
   template <class Acquire>
@@ -78,7 +81,9 @@ class PublisherCore final : public Endpoint {
   Ref<Parcel> kept_on_host_;
   Stream download_stream_;
   std::size_t in_flight_ = 0;
-  std::optional<Deadline::Clock::time_point> short_of_memory_since_;
+  Deadline::Clock::time_point short_since_;
+  Deadline::Clock::time_point last_short_at_;
+  std::int64_t last_sent_ns_ = 0;
   bool has_missed_peer_ = false;
   std::string peer_problem_;
   std::string gpu_failure_;

@@ -16,10 +16,14 @@ constexpr auto wait_for_answers = 100ms;
 constexpr auto wait_for_gpu_at_close = 10s;
 
 Ref<Pool> make_pool(Device device, std::optional<std::size_t> limit) {
-  if (limit == 0U) throw ArgumentError("memory_limit must be above 0");
   // The first use of a GPU takes long enough to matter; let it not be under a lock.
   Stream().on(device).is_capturing();
-  return make_ref<Pool>(device, limit.value_or(Backend::of(device).memory_bytes(device) / 4));
+  const Backend& backend = Backend::of(device);
+  if (limit && *limit < backend.granularity(device)) {
+    fail<ArgumentError>("memory_limit is ", format_bytes(*limit), ", but memory on ", device,
+                        " comes in blocks of ", format_bytes(backend.granularity(device)));
+  }
+  return make_ref<Pool>(device, limit.value_or(backend.memory_bytes(device) / 4));
 }
 
 }  // namespace
@@ -60,7 +64,7 @@ void PublisherCore::connect_to(const Folder& folder, const Folder::Listed& subsc
   const Hello hello{.publisher_id = name_.id,
                     .device = copied ? host_id : ours,
                     .copied = copied,
-                    .held_bytes_limit = (copied ? host_pool_ : pool_)->limit() / 4};
+                    .pool_limit = (copied ? host_pool_ : pool_)->limit()};
   auto outlet = std::make_unique<Outlet>(peer, std::move(connection), hello);
   watch(outlet->socket(), EPOLLRDHUP | EPOLLOUT);
   watch(outlet->bell(), EPOLLIN);

@@ -110,9 +110,14 @@ bool RingWriter::has_room(std::size_t ahead) const {
          entry(position).state.load() != state_of(position - depth_, Phase::queued);
 }
 
-std::optional<Ticket> RingWriter::drop(std::uint64_t replacing_position) {
-  if (replacing_position <= depth_) return {};
-  const std::uint64_t position = replacing_position - depth_;
+std::optional<Ticket> RingWriter::waiting(std::size_t ahead) const {
+  if (position_ + ahead <= depth_ || has_room(ahead)) return {};
+  return tickets_[(position_ + ahead) % depth_];
+}
+
+std::optional<Ticket> RingWriter::drop(std::size_t ahead) {
+  if (position_ + ahead <= depth_) return {};
+  const std::uint64_t position = position_ + ahead - depth_;
   Word& state = entry(position).state;
   std::uint64_t queued = state_of(position, Phase::queued);
   if (state.load() != queued ||
@@ -120,13 +125,6 @@ std::optional<Ticket> RingWriter::drop(std::uint64_t replacing_position) {
     return {};
   }
   return tickets_[position % depth_];
-}
-
-std::optional<Ticket> RingWriter::drop_oldest() {
-  for (std::uint64_t ahead = 0; ahead < depth_; ++ahead) {
-    if (const auto ticket = drop(position_ + ahead)) return ticket;
-  }
-  return {};
 }
 
 bool RingWriter::push(Ticket ticket, std::int64_t sent_ns, std::string_view envelope) {

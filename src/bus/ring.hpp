@@ -60,10 +60,11 @@ class RingWriter : RingMemory {
 
   /// Whether the push after `ahead` more would find its entry free.
   bool has_room(std::size_t ahead) const;
-  /// Drops the message that is in the next push's way, unless the reader takes it first.
-  std::optional<Ticket> make_room() { return drop(position_); }
-  /// Drops the oldest message that still waits.
-  std::optional<Ticket> drop_oldest();
+  /// The waiting message that is in that push's way. The oldest has the lowest `ahead`.
+  std::optional<Ticket> waiting(std::size_t ahead) const;
+  /// Drops that message, unless the reader takes it first.
+  std::optional<Ticket> drop(std::size_t ahead);
+  std::size_t depth() const { return depth_; }
   /// Needs room. Returns whether the reader must be woken by its bell.
   [[nodiscard]] bool push(Ticket ticket, std::int64_t sent_ns, std::string_view envelope);
   std::size_t queued() const;
@@ -78,8 +79,6 @@ class RingWriter : RingMemory {
   void request_wakeup();
 
  private:
-  std::optional<Ticket> drop(std::uint64_t replacing_position);
-
   std::uint64_t position_ = 1;  // Of the next push.
   std::uint64_t returns_seen_ = 0;
   std::uint64_t offered_ = 0;

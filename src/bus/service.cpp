@@ -6,6 +6,8 @@
 #include <chrono>
 #include <vector>
 
+#include "memory/pool.hpp"
+
 namespace tensorbus::detail {
 
 Service::Key Service::add(std::weak_ptr<Client> client) {
@@ -64,6 +66,7 @@ void Service::run() {
     }
     if (steady_clock::now() >= next_tick) {
       tick_all();
+      trim_process_pools();
       next_tick = steady_clock::now() + 1s;
     }
   }

@@ -37,7 +37,7 @@ Descriptor open_packet_socket() {
 
 std::pair<Descriptor, Descriptor> open_socket_pair() {
   std::array<int, 2> ends{};
-  const auto no_fork = hold_off_fork();
+  const NoFork no_fork;
   if (socketpair(AF_UNIX, SOCK_STREAM | socket_flags, 0, ends.data()) != 0) {
     fail_system("open a socket");
   }
@@ -78,7 +78,7 @@ Transfer receive_packet(const Descriptor& socket, Packet& packet) {
                 .msg_iovlen = 1,
                 .msg_control = rights.bytes.data(),
                 .msg_controllen = rights.bytes.size()};
-  const auto no_fork = hold_off_fork();
+  const NoFork no_fork;
   if (recvmsg(socket.get(), &header, call_flags | MSG_PEEK | MSG_CMSG_CLOEXEC) < 0) {
     return outcome_of_failure();
   }

@@ -62,17 +62,19 @@ bool SubscriberCore::await_quota(Lock& lock, Inlet& inlet, Deadline& deadline) {
   const auto kept = inlet.shared_from_this();
   // Messages that were dropped still count until the GPU has finished with them.
   lock.unlock();
-  const bool finished = await_completions(deadline);
+  const bool finished =
+      await_completions(deadline, [&] { return !is_at_quota(inlet) || closed(); });
   lock.lock();
+  check_open();
   if (!finished || !is_at_quota(inlet)) return finished;
   if (!inlet.is_at_quota()) {
     fail<LimitError>(title(), " holds ", options_.max_held, " messages, which is its limit. ",
                      "Release some, with the arrays made from them, or raise max_held");
   }
-  fail<LimitError>(title(), " holds ", format_bytes(inlet.held_bytes()), " of the memory of ",
-                   name_of(describe_process(inlet.pid())), ", and its share is ",
-                   format_bytes(inlet.hello().held_bytes_limit), ". Release some messages, with ",
-                   "the arrays made from them, or raise that publisher's memory_limit");
+  fail<LimitError>(title(), " holds ", format_bytes(inlet.held_bytes()), " of the ",
+                   format_bytes(inlet.hello().pool_limit), " that the publisher in ",
+                   name_of(describe_process(inlet.pid())), " may use, which is its share. Release ",
+                   "some messages, with the arrays made from them, or raise that memory_limit");
 }
 
 // Starting the driver and a context takes up to seconds, so it is done without the lock.
@@ -118,6 +120,7 @@ Ref<Lease> SubscriberCore::try_take(Lock& lock, Deadline& deadline, const Stream
       cut_off(*inlet, error);
     }
     if (!lease) continue;
+    spin_left_ = options_.spin;
     ++stats_.received;
     stats_.bytes_received += lease->bytes;
     if (inlet->hello().copied || (options_.device && options_.device != inlet->device)) {
@@ -149,18 +152,22 @@ Ref<Lease> SubscriberCore::wait_and_take(Lock& lock, Deadline& deadline, const S
   const Timeout left = deadline.remaining();
   if (left == Clock::duration::zero()) return {};
 
-  if (options_.spin.count() > 0) {
-    Deadline spin(left ? std::min(options_.spin, *left) : options_.spin);
-    for (bool is_over = false; !is_over;) {
+  // Counted from the last message and not from this call, so that an idle subscriber which is asked
+  // again and again does not spin each time.
+  if (spin_left_.count() > 0) {
+    const auto start = Clock::now();
+    const auto allowed = left ? std::min(spin_left_, *left) : spin_left_;
+    for (Clock::duration spent{}; spent < allowed;) {
       // The clock costs more than a look, so it is read less often.
       for (int looks = 0; looks < 16; ++looks) {
         if (auto lease = try_take(lock, deadline, stream)) return lease;
         relax();
       }
       lock.unlock();
-      is_over = spin.has_passed();
+      spent = Clock::now() - start;
       lock.lock();
     }
+    spin_left_ -= allowed;
   }
 
   while (!deadline.has_passed()) {

@@ -71,6 +71,7 @@ class SubscriberCore final : public Endpoint {
   Wakeups wakeups_;
 
   std::vector<std::shared_ptr<Inlet>> inlets_;  // Oldest first.
+  std::chrono::nanoseconds spin_left_ = options_.spin;
   std::size_t sleepers_ = 0;
   Inlet* slept_on_ = nullptr;  // By one of the sleepers, which keeps it alive.
   std::size_t pollers_ = 0;

@@ -18,25 +18,30 @@ using detail::Pool;
 class ProcessPools {
  public:
   Pool& on(Device device) {
+    trim();
+    const std::lock_guard lock(mutex_);
+    Ref<Pool>& pool = pools_[{device.kind(), device.index()}];
+    if (!pool) pool = make_ref<Pool>(device, std::numeric_limits<std::size_t>::max());
+    return *pool;
+  }
+
+  void trim() {
     timespec now{};
     clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
     const std::lock_guard lock(mutex_);
-    Entry& entry = pools_[{device.kind(), device.index()}];
-    if (!entry.pool) entry.pool = make_ref<Pool>(device, std::numeric_limits<std::size_t>::max());
-    if (std::exchange(entry.trimmed_at, now.tv_sec) != now.tv_sec) entry.pool->trim();
-    return *entry.pool;
+    if (std::exchange(trimmed_at_, now.tv_sec) == now.tv_sec) return;
+    for (const auto& [device, pool] : pools_) pool->trim();
   }
 
  private:
-  struct Entry {
-    Ref<Pool> pool;
-    std::time_t trimmed_at = 0;
-  };
   std::mutex mutex_;
-  std::map<std::pair<DeviceKind, int>, Entry> pools_;
+  std::map<std::pair<DeviceKind, int>, Ref<Pool>> pools_;
+  std::time_t trimmed_at_ = 0;
 };
 
 }  // namespace
+
+void detail::trim_process_pools() { per_process<ProcessPools>().trim(); }
 
 Tensor allocate(const Dims& shape, DType dtype, Device device, const Stream& stream) {
   const std::size_t bytes = byte_count(shape, dtype);

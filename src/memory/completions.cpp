@@ -33,10 +33,16 @@ class Completions {
     work_.notify_one();
   }
 
-  bool await(Deadline& deadline) {
+  bool await(Deadline& deadline, const std::function<bool()>& is_enough) {
     std::unique_lock lock(mutex_);
-    const std::uint64_t last = issued_;
-    return deadline.wait(progress_, lock, [&] { return finished_through_ >= last; });
+    for (const std::uint64_t last = issued_; finished_through_ < last;) {
+      if (deadline.has_passed()) return false;
+      progress_.wait_for(lock, 1ms);
+      lock.unlock();
+      if (is_enough && is_enough()) return true;
+      lock.lock();
+    }
+    return true;
   }
 
  private:
@@ -111,6 +117,8 @@ void watch_completion(std::function<bool()> try_finish) {
   per_process<Completions>().watch(std::move(try_finish));
 }
 
-bool await_completions(Deadline& deadline) { return per_process<Completions>().await(deadline); }
+bool await_completions(Deadline& deadline, const std::function<bool()>& is_enough) {
+  return per_process<Completions>().await(deadline, is_enough);
+}
 
 }  // namespace tensorbus::detail

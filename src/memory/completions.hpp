@@ -13,7 +13,8 @@ namespace tensorbus::detail {
 /// should capture no more than two pointers, which `std::function` stores without allocating.
 void watch_completion(std::function<bool()> try_finish);
 
-/// Waits for everything that is being watched by now. Returns false if the time ran out.
-bool await_completions(Deadline& deadline);
+/// Waits for everything that is being watched by now, or until `is_enough()`, which is asked about
+/// once a millisecond. Returns false if the time ran out.
+bool await_completions(Deadline& deadline, const std::function<bool()>& is_enough = {});
 
 }  // namespace tensorbus::detail

@@ -3,6 +3,7 @@
 
 #include "memory/backend.hpp"
 #include "memory/gpu.hpp"
+#include "memory/janitor.hpp"
 #include "tensor/text.hpp"
 #include "tensorbus/error.hpp"
 
@@ -15,7 +16,10 @@ class GpuSegment final : public Segment {
       : Segment(device, data, size), descriptor_(std::move(descriptor)) {}
 
   ~GpuSegment() override {
-    if (!origin_.is_inherited()) Gpu::instance()->unmap_block(device().index(), data(), size());
+    if (origin_.is_inherited()) return;
+    leave_to_janitor([index = device().index(), data = data(), size = size()] {
+      Gpu::instance()->unmap_block(index, data, size);
+    });
   }
 
   int descriptor() const override { return descriptor_.get(); }

@@ -1,10 +1,13 @@
 #include <unistd.h>
 
+#include <algorithm>
+#include <fstream>
 #include <mutex>
 #include <optional>
 
 #include "memory/backend.hpp"
 #include "memory/gpu.hpp"
+#include "memory/janitor.hpp"
 #include "memory/shared_file.hpp"
 
 namespace tensorbus::detail {
@@ -16,9 +19,11 @@ class HostSegment final : public Segment {
       : Segment(Device::cpu(), file.data(), file.size()), file_(std::move(file)) {}
 
   ~HostSegment() override {
-    if (pinned_for_ && !origin_.is_inherited()) {
-      Gpu::instance()->unpin(pinned_for_->index(), data());
-    }
+    if (!pinned_for_ || origin_.is_inherited()) return;
+    leave_to_janitor(
+        [index = pinned_for_->index(), file = std::make_shared<SharedFile>(std::move(file_))] {
+          Gpu::instance()->unpin(index, file->data());
+        });
   }
 
   int descriptor() const override { return file_.descriptor().get(); }
@@ -43,7 +48,14 @@ class HostBackend final : public Backend {
  public:
   DeviceId id(Device /*device*/) const override { return host_id; }
   std::size_t memory_bytes(Device device) const override {
-    return sysconf(_SC_PHYS_PAGES) * granularity(device);
+    std::size_t bytes = sysconf(_SC_PHYS_PAGES) * granularity(device);
+    // A container's limit, under either version of cgroups. Passing it would get the process
+    // killed.
+    for (const char* path :
+         {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+      if (std::size_t limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
+    }
+    return bytes;
   }
   std::size_t granularity(Device /*device*/) const override { return sysconf(_SC_PAGESIZE); }
 

@@ -17,6 +17,8 @@ constexpr std::size_t smallest_slab = std::size_t{64} << 10;
 // Idle memory that a growing pool keeps, for sizes that alternate.
 constexpr std::size_t idle_allowance = std::size_t{64} << 20;
 constexpr int idle_trims = 3;
+// So that a slow publisher does not fault in fresh pages each time.
+constexpr int idle_trims_of_last_used = 60;
 
 std::size_t class_of(std::size_t bytes) {
   const std::size_t below = (std::max<std::size_t>(bytes, 1) - 1) / alignment;
@@ -57,6 +59,8 @@ Pool::Pool(Device device, std::size_t limit)
       free_(class_of(limit_) + classes_per_doubling + 1) {}
 
 Pool::~Pool() = default;
+
+std::size_t Pool::slot_bytes(std::size_t bytes) { return size_of(class_of(bytes)); }
 
 bool Pool::could_ever_hold(std::size_t bytes) const {
   return bytes <= limit_ && round_up(size_of(class_of(bytes)), granularity_) <= limit_;
@@ -146,9 +150,8 @@ void Pool::retire_idle(std::list<Slab>& retired, Wanted wanted) {
 void Pool::trim() {
   std::list<Slab> retired;
   const std::lock_guard lock(mutex_);
-  // The last one used stays, so that a slow publisher does not fault in fresh pages each time.
   retire_idle(retired, [&](Slab& slab) {
-    return &slab != last_used_ && ++slab.trims_survived > idle_trims;
+    return ++slab.trims_survived > (&slab == last_used_ ? idle_trims_of_last_used : idle_trims);
   });
 }
 

@@ -23,6 +23,8 @@ class Pool final : public Counted {
   /// The most recently freed slot that fits, since that is likeliest to be cached; else a new one.
   /// Null if that would pass the limit.
   Ref<Slot> try_acquire(std::size_t bytes);
+  /// What a tensor of `bytes` takes of a pool.
+  static std::size_t slot_bytes(std::size_t bytes);
   /// Whether `bytes` would fit if nothing else were in use.
   bool could_ever_hold(std::size_t bytes) const;
 
@@ -57,6 +59,9 @@ class Pool final : public Counted {
   const Slab* last_used_ = nullptr;
   bool winding_down_ = false;
 };
+
+/// Trims the pools behind `allocate`, at most once a second.
+void trim_process_pools();
 
 /// Room for one tensor.
 class Slot final : public TrackedStorage {

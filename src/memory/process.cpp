@@ -7,6 +7,7 @@
 
 #include <cerrno>
 #include <csignal>
+#include <mutex>
 #include <system_error>
 #include <thread>
 #include <unordered_map>
@@ -27,12 +28,23 @@ struct Mapping {
 };
 
 struct Resources {
-  std::recursive_mutex mutex;
+  std::mutex mutex;
   std::unordered_set<int> descriptors;
   std::unordered_map<void*, Mapping> mappings;
 };
 
 Resources& resources();
+
+// Counted by hand: a recursive mutex knows its owner by a thread id, which a child does not share.
+thread_local int nesting = 0;
+
+void hold_off_fork() {
+  if (nesting++ == 0) resources().mutex.lock();
+}
+
+void allow_fork() {
+  if (--nesting == 0) resources().mutex.unlock();
+}
 
 void disown_in_child() {
   Resources& owned = resources();
@@ -46,14 +58,12 @@ void disown_in_child() {
   for (const int fd : owned.descriptors) close(fd);
   owned.mappings.clear();
   owned.descriptors.clear();
-  // A recursive mutex knows its owner by a thread id, which the child does not share.
-  new (&owned.mutex) std::recursive_mutex;
+  allow_fork();
 }
 
 Resources& resources() {
   static Resources* const owned = [] {
-    pthread_atfork([] { resources().mutex.lock(); }, [] { resources().mutex.unlock(); },
-                   disown_in_child);
+    pthread_atfork(hold_off_fork, allow_fork, disown_in_child);
     return new Resources;
   }();
   return *owned;
@@ -66,20 +76,19 @@ Resources& resources() {
 
 Origin::Origin() : forks_(fork_count.load(std::memory_order_relaxed)) {}
 
-std::unique_lock<std::recursive_mutex> hold_off_fork() {
-  return std::unique_lock(resources().mutex);
-}
+NoFork::NoFork() { hold_off_fork(); }
+NoFork::~NoFork() { allow_fork(); }
 
 Descriptor::Descriptor(int fd) : fd_(fd) {
   if (fd < 0) return;
-  const auto no_fork = hold_off_fork();
+  const NoFork no_fork;
   resources().descriptors.insert(fd);
 }
 
 Descriptor::~Descriptor() {
   if (fd_ < 0 || origin_.is_inherited()) return;
   const int cause = errno;
-  const auto no_fork = hold_off_fork();
+  const NoFork no_fork;
   resources().descriptors.erase(fd_);
   close(fd_);
   errno = cause;
@@ -115,11 +124,17 @@ void start_thread(const char* name, std::function<void()> body) {
 void fail_system(std::string_view action) {
   const int cause = errno;
   const std::string text = concat("cannot ", action, ": ", std::system_category().message(cause));
-  if (cause == EMFILE || cause == ETOOMANYREFS) {
-    rlimit limit{};
-    getrlimit(RLIMIT_NOFILE, &limit);
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  if (cause == EMFILE) {
     fail<Error>(text, ". This process is at its limit of ", limit.rlim_cur,
                 " file descriptors; raise it with `ulimit -n`");
+  }
+  if (cause == ETOOMANYREFS) {
+    fail<Error>(text, ". More than ", limit.rlim_cur,
+                " of this user's file descriptors wait in the ",
+                "sockets of stopped processes; resume or end those that `tensorbus top` shows as ",
+                "giving no answer, or raise `ulimit -n`");
   }
   throw Error(text);
 }

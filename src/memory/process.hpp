@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <mutex>
 #include <string_view>
 #include <utility>
 
@@ -28,8 +27,14 @@ class Origin {
   std::uint32_t forks_;
 };
 
-/// Keeps fork() waiting while it is held, so that a child finds no half-made state.
-std::unique_lock<std::recursive_mutex> hold_off_fork();
+/// Keeps fork() waiting while it lives, so that a child finds no half-made state. It may be nested.
+class NoFork {
+ public:
+  NoFork();
+  NoFork(const NoFork&) = delete;
+  NoFork& operator=(const NoFork&) = delete;
+  ~NoFork();
+};
 
 /// The process's one `T`, made on first use and again in a forked child. It is never destroyed,
 /// since handles may be dropped during exit.
@@ -45,7 +50,7 @@ T& per_process() {
   Instance* instance = current.load(std::memory_order_acquire);
   if (instance && !instance->origin.is_inherited()) return instance->value;
 
-  const auto no_fork = hold_off_fork();
+  const NoFork no_fork;
   instance = current.load(std::memory_order_acquire);
   if (!instance || instance->origin.is_inherited()) {
     Instance* inherited = std::exchange(instance, new Instance);
@@ -61,11 +66,11 @@ class Descriptor {
  public:
   Descriptor() = default;
   /// Takes over `fd`; a negative one makes an empty descriptor, and leaves `errno` as it is.
-  /// To leave no gap for a fork, open it under `hold_off_fork`, or use `open`.
+  /// To leave no gap for a fork, open it under `NoFork`, or use `open`.
   explicit Descriptor(int fd);
   template <class Open>
   static Descriptor open(Open system_call) {
-    const auto no_fork = hold_off_fork();
+    const NoFork no_fork;
     return Descriptor(system_call());
   }
 
@@ -87,7 +92,7 @@ class Descriptor {
 };
 
 /// A forked child gets this shared mapping of `fd` as a private one, so that its writes reach no
-/// reader. Call both under `hold_off_fork`, together with the mapping and the unmapping.
+/// reader. Call both under `NoFork`, together with the mapping and the unmapping.
 void make_private_in_children(void* data, std::size_t size, int fd);
 void forget_for_children(void* data);
 

@@ -11,7 +11,7 @@
 namespace tensorbus::detail {
 
 SharedFile::SharedFile(int fd, std::size_t size, bool writable, Writers writers) : size_(size) {
-  const auto no_fork = hold_off_fork();
+  const NoFork no_fork;
   void* data = mmap(nullptr, size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
   if (data == MAP_FAILED) fail_system(concat("map ", format_bytes(size), " of shared memory"));
   data_ = static_cast<std::byte*>(data);
@@ -58,7 +58,7 @@ SharedFile::SharedFile(SharedFile&& other) noexcept
 
 SharedFile::~SharedFile() {
   if (!data_ || origin_.is_inherited()) return;
-  const auto no_fork = hold_off_fork();
+  const NoFork no_fork;
   forget_for_children(data_);
   munmap(data_, size_);
 }

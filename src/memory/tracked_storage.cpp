@@ -8,18 +8,22 @@
 namespace tensorbus {
 namespace {
 
-constexpr std::uintptr_t per_thread_stream = 2;
+template <class Query>
+bool true_on_failure(Query query) {
+  try {
+    return query();
+  } catch (const Error&) {
+    return true;
+  }
+}
 
 }  // namespace
 
 void TrackedStorage::record_stream(const Stream& stream) {
   if (!stream || is_inherited()) return;
-  // Another thread may be the one to release, and the legacy stream waits for every thread's.
-  const Stream& recorded =
-      stream.handle() == per_thread_stream ? Stream().on(stream.device()) : stream;
   const std::lock_guard lock(mutex_);
-  if (std::find(streams_.begin(), streams_.end(), recorded) == streams_.end()) {
-    streams_.push_back(recorded);
+  if (std::find(streams_.begin(), streams_.end(), stream) == streams_.end()) {
+    streams_.push_back(stream);
     has_met_streams_.store(true, std::memory_order_relaxed);
   }
 }
@@ -52,13 +56,12 @@ void TrackedStorage::freeze() {
 // No handle is left, so nothing else touches the members.
 bool TrackedStorage::is_out_of_use() noexcept {
   if (streams_.empty() && written_.empty() && last_use_.empty()) return true;
-  try {
-    while (!streams_.empty() && last_use_.try_add(streams_.back())) streams_.pop_back();
-    if (!streams_.empty() || !written_.is_reached() || !last_use_.is_reached()) return false;
-  } catch (const Error&) {
-    // After a fault the GPU runs nothing more of this process's, so the memory is out of use.
-    streams_.clear();
+  // A stream that fails runs nothing more, so it no longer uses the memory; the others still may.
+  for (; !streams_.empty(); streams_.pop_back()) {
+    if (!true_on_failure([&] { return last_use_.try_add(streams_.back()); })) return false;
   }
+  if (!true_on_failure([&] { return written_.is_reached() && last_use_.is_reached(); }))
+    return false;
   written_.clear();
   last_use_.clear();
   return true;

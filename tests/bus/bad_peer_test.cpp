@@ -17,7 +17,7 @@ using namespace detail;
 /// A publisher made by hand, linked to the one subscriber there is.
 struct Impostor {
   Impostor() {
-    send_packet(socket, write_control(Hello{.held_bytes_limit = mebibyte}),
+    send_packet(socket, write_control(Hello{.pool_limit = mebibyte}),
                 {bell.second.get(), ring.descriptor().get()});
   }
 

@@ -1,6 +1,7 @@
 // Peers that die, stop, fork and come back.
 
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 #include <csignal>
 #include <cstring>
@@ -66,17 +67,18 @@ TEST_F(Crashes, AStoppedSubscriberGetsANewPublishersFirstMessageEvenAfterItsExit
   EXPECT_TRUE(reader.finish());
 }
 
-TEST_F(Crashes, AStoppedPublisherHoldsUpNoNewSubscriber) {
+TEST_F(Crashes, ASubscriberThatJoinsAStoppedPublisherGetsItsNextMessage) {
   Child writer([](const Line& parent) {
     Publisher publisher("t");
-    parent.say();
-    ASSERT_TRUE(publisher.wait_for_subscribers(1, patiently));
+    send_frame(publisher, 1);
+    raise(SIGSTOP);
     send_frame(publisher, 2);
+    parent.say();
   });
-  writer.hear();
-  writer.stop();
+  waitpid(writer.pid(), nullptr, WUNTRACED);
   Subscriber subscriber("t");
   writer.resume();
+  writer.hear();
   EXPECT_TRUE(is_frame(next(subscriber).tensor(), 2));
 }
 

@@ -32,10 +32,63 @@ TEST_F(Limits, AReaderThatKeepsEveryMessageGetsTheErrorAndOthersGoOn) {
   }
 }
 
+TEST_F(Limits, AHoarderAlwaysLeavesThePublisherRoomForOneMore) {
+  Subscriber hoarder("t");
+  Publisher publisher("t", {.memory_limit = 64 * mebibyte});
+  const auto send = [&] { publisher.loan({30 * mebibyte}, dtypes::uint8).publish(); };
+  send();
+  const Message kept = next(hoarder);
+  for (int i = 0; i < 5; ++i) {
+    send();
+    EXPECT_TRUE(throws<LimitError>([&] { next(hoarder); }, {"32.0 MiB", "64.0 MiB"}));
+  }
+}
+
+TEST_F(Limits, AFullPoolDropsNothingThatWouldFreeNoMemory) {
+  Subscriber viewer("t");
+  const Subscriber recorder("t", {.depth = 100, .delivery = Delivery::lossless});
+  Publisher publisher("t", {.memory_limit = 4 * mebibyte});
+  for (std::uint32_t i = 0; i < 4; ++i) send_frame(publisher, i, mebibyte);
+  EXPECT_TRUE(throws<TimeoutError>([&] { send_frame(publisher, 4, mebibyte, {.timeout = 0s}); }));
+  EXPECT_EQ(viewer.dropped(), 0U);
+}
+
+TEST_F(Limits, AFullPoolNamesTheKeptMessage) {
+  Publisher publisher("t", {.keep_last = true, .memory_limit = 16 * mebibyte});
+  const auto send = [&] { publisher.loan({10 * mebibyte}, dtypes::uint8).publish(); };
+  send();
+  EXPECT_TRUE(throws<LimitError>(send, {"keep_last"}));
+}
+
+TEST_F(Limits, AStoppedReaderIsNotSentSegmentsWithoutEnd) {
+  Child reader([](const Line& test) {
+    Subscriber subscriber("t", {.depth = 1});
+    test.say();
+    test.hear();
+    while (subscriber.receive(0s)) continue;
+    test.say(static_cast<std::int64_t>(subscriber.dropped()));
+    EXPECT_TRUE(is_frame(next(subscriber).tensor(), 1));
+  });
+  reader.hear();
+  Publisher publisher("t", {.memory_limit = 16 * mebibyte});
+  reader.stop();
+  // Each of these needs a new segment, which the reader's socket would keep alive.
+  for (std::int64_t i = 0; i < 40; ++i) {
+    publisher.loan({(i % 2 == 0 ? 5 : 12) << 20}, dtypes::uint8).publish();
+  }
+  EXPECT_EQ(topics().at(0).publishers.at(0).holders.at(0).queued, 0U);
+  reader.resume();
+  EXPECT_TRUE(eventually([&] { return topics().at(0).subscribers.at(0).responding; }));
+  reader.say();
+  EXPECT_EQ(reader.hear(), 40);
+  send_frame(publisher, 1);
+  EXPECT_TRUE(reader.finish());
+}
+
 TEST_F(Limits, AFullPoolNamesTheTopicTheSizeTheLimitAndTheHolders) {
   constexpr std::int64_t image = 72'000'000;
   Child reader([](const Line& parent) {
-    Subscriber subscriber("camera");
+    Subscriber subscriber("camera", {.delivery = Delivery::lossless});
     {
       const std::array held{next(subscriber), next(subscriber)};
       parent.say();

@@ -62,7 +62,7 @@ void run_ring(FuzzedDataProvider& input) {
         break;
       }
       case 1:
-        require(writer.make_room().value_or(0) < shape.tickets());
+        require(writer.drop(0).value_or(0) < shape.tickets());
         writer.count_offered();
         std::ignore = writer.push(input.ConsumeIntegralInRange<Ticket>(0, shape.tickets() - 1), 0,
                                   input.ConsumeRandomLengthString(256));
@@ -75,7 +75,7 @@ void run_ring(FuzzedDataProvider& input) {
         }
         break;
       case 3:
-        require(writer.drop_oldest().value_or(0) < shape.tickets());
+        require(writer.drop(shape.depth - 1).value_or(0) < shape.tickets());
         writer.pop_returned();
         break;
       default:

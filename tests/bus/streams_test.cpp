@@ -254,6 +254,35 @@ TEST_F(Streams, ACaptureSurvivesTheBusAroundIt) {
   EXPECT_TRUE(eventually([&] { return subscriber.stats().held == 0; }));
 }
 
+TEST_F(Streams, CloseEndsAWaitForMessagesThatTheGpuStillUses) {
+  const Stream stream = Stream::create(gpu);
+  const Tensor scratch = allocate({1}, dtypes::uint32, gpu);
+  Subscriber subscriber("t", {.max_held = 1});
+  Publisher publisher("t");
+  for (std::uint32_t i = 0; i < 2; ++i) send_frame(publisher, i);
+  launch_fill(scratch, 0, stream, 1s);
+  next(subscriber, stream);
+  const std::jthread closer([&] {
+    std::this_thread::sleep_for(slowly);
+    subscriber.close();
+  });
+  EXPECT_TRUE(throws<ClosedError>([&] { next(subscriber); }));
+  EXPECT_TRUE(is_busy(stream));
+  stream.synchronize();
+}
+
+TEST_F(Streams, GivingMemoryBackDoesNotWaitForOtherWork) {
+  const Stream busy = Stream::create(gpu);
+  const Tensor scratch = allocate({1}, dtypes::uint32, gpu);
+  Publisher publisher("t", {.device = gpu});
+  publisher.loan({words}, dtypes::uint32, {.stream = Stream::create(gpu)});
+  launch_fill(scratch, 0, busy, 1s);
+  publisher.close();
+  EXPECT_EQ(publisher.stats().pool_bytes, 0U);
+  EXPECT_TRUE(is_busy(busy));
+  busy.synchronize();
+}
+
 TEST_F(Streams, ManyMessagesLeaveEventsAndMemoryFlat) {
   const char* wanted = std::getenv("TENSORBUS_SOAK_MESSAGES");
   const long count = wanted ? std::stol(wanted) : 30'000;

@@ -204,6 +204,20 @@ TEST_F(Surroundings, AtTheDescriptorLimitEachStepOfJoiningSaysSo) {
   EXPECT_EQ(socket_files(), 1U);
 }
 
+TEST_F(Surroundings, ASubscriberIsToldThatAPublisherIsAtItsDescriptorLimit) {
+  Child writer([](const Line& test) {
+    const Publisher publisher("t");
+    const DescriptorShortage shortage(0);
+    test.say();
+    test.hear();
+  });
+  writer.hear();
+  for (int i = 0; i < 3; ++i) {
+    EXPECT_TRUE(
+        throws<Error>([] { Subscriber("t"); }, {std::to_string(writer.pid()), "ulimit -n"}));
+  }
+}
+
 TEST_F(Surroundings, AReaderAtTheDescriptorLimitIsToldAndLosesNothing) {
   Child writer([](const Line& test) {
     test.hear();

@@ -139,7 +139,7 @@ TEST_F(Waiting, WaitAnyGivesTheSubscriberWhoseMessageIsOldest) {
 }
 
 TEST_F(Waiting, AnIdleSubscriberSleepsUntilItsTimeIsUp) {
-  Subscriber subscriber("t");
+  Subscriber subscriber("t", {.spin = 20ms});
   const Publisher publisher("t");
   const auto sleeps = [] {
     rusage usage{};
@@ -148,8 +148,8 @@ TEST_F(Waiting, AnIdleSubscriberSleepsUntilItsTimeIsUp) {
   };
   const auto sleeps_before = sleeps();
   const std::clock_t busy_before = std::clock();
-  EXPECT_FALSE(subscriber.receive(1s));
-  EXPECT_LT(std::clock() - busy_before, CLOCKS_PER_SEC / 20);
+  for (int i = 0; i < 10; ++i) EXPECT_FALSE(subscriber.receive(100ms));
+  EXPECT_LT(std::clock() - busy_before, CLOCKS_PER_SEC / 10);
   EXPECT_LT(sleeps() - sleeps_before, 30);
 }
 

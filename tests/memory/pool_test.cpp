@@ -57,7 +57,7 @@ TEST_P(Pools, ASlotOutlivesItsPoolsOwnerAndThenTakesTheMemoryWithIt) {
   Ref<Slot> slot = make_ref<Pool>(GetParam(), 8 * mebibyte)->try_acquire(1);
   EXPECT_EQ(footprint().mappings, 1U);
   slot = {};
-  EXPECT_EQ(footprint().mappings, 0U);
+  EXPECT_TRUE(eventually([] { return footprint().mappings == 0; }));
 }
 
 TEST_P(Pools, AllocatedMemoryIsNotReusedBeforeItsStreamHasFinished) {
