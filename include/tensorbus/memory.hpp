@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -52,6 +53,8 @@ TENSORBUS_API void require_device(Device device);
 
 /// The device whose memory `pointer` points into, as the GPU driver knows it.
 TENSORBUS_API Device device_of(const void* pointer);
+/// The GPU of a `cudaStream_t`. Every GPU has the default streams, for which this gives the first.
+TENSORBUS_API Device device_of_stream(std::uintptr_t handle);
 
 /// The path of a plugin ("cuda", "provider"): beside the library, or in `TENSORBUS_PLUGIN_DIR`.
 /// Throws `Error`, saying where it looked.

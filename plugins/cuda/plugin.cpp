@@ -50,6 +50,19 @@ void pin(int device, void* data, std::size_t size, bool readonly) {
   check(cuMemHostRegister(data, size, flags), "cuMemHostRegister");
 }
 
+int device_of_stream(CUstream stream) {
+  CUcontext context = nullptr;
+  check(cuStreamGetCtx(stream, &context), "cuStreamGetCtx");
+  check(cuCtxPushCurrent(context), "cuCtxPushCurrent");
+  CUdevice device = 0;
+  const CUresult result = cuCtxGetDevice(&device);
+  cuCtxPopCurrent(&context);
+  check(result, "cuCtxGetDevice");
+  int index = 0;
+  while (driver_device(index) != device) ++index;
+  return index;
+}
+
 int is_capturing(CUstream stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   const CUresult result = cuStreamIsCapturing(stream, &status);
@@ -92,6 +105,10 @@ constexpr TensorbusMemoryPlugin plugin{
             check(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "cuStreamCreate");
             *handle = reinterpret_cast<uintptr_t>(stream);
           });
+        },
+    .device_of_stream =
+        [](uintptr_t stream, int* device) {
+          return guarded([&] { *device = device_of_stream(as_stream(stream)); });
         },
     .destroy_stream =
         [](int device, uintptr_t stream) {

@@ -42,6 +42,16 @@ std::vector<BackendInfo> backends() {
 
 void require_device(Device device) { detail::Backend::of(device); }
 
+Device device_of_stream(std::uintptr_t handle) {
+  const Device first = Device::cuda();
+  const detail::Gpu& gpu = detail::Gpu::of(first);
+  constexpr std::uintptr_t last_default_stream = 2;
+  if (handle <= last_default_stream || gpu.info().devices.size() == 1) return first;
+  int index = 0;
+  detail::check(gpu->device_of_stream(handle, &index), "look up a stream", first);
+  return Device::cuda(index);
+}
+
 Device device_of(const void* pointer) {
   int index = -1;
   const Device first = Device::cuda();

@@ -55,6 +55,8 @@ typedef struct TensorbusMemoryPlugin {
   void (*unpin)(int device, void* data);
 
   TensorbusFailure (*create_stream)(int device, uintptr_t* stream);
+  /* For a stream that is not a default one. */
+  TensorbusFailure (*device_of_stream)(uintptr_t stream, int* device);
   void (*destroy_stream)(int device, uintptr_t stream);
   TensorbusFailure (*synchronize_stream)(int device, uintptr_t stream);
   TensorbusFailure (*is_capturing)(int device, uintptr_t stream, int* capturing);

@@ -41,6 +41,7 @@ class Queue {
   }
 
   std::atomic<bool> capturing{false};
+  int device = 0;
 
  private:
   void drain() {
@@ -160,9 +161,14 @@ constexpr TensorbusMemoryPlugin plugin{
       return nullptr;
     },
     .unpin = [](int, void*) {},
-    .create_stream = [](int, uintptr_t* stream) -> TensorbusFailure {
+    .create_stream = [](int device, uintptr_t* stream) -> TensorbusFailure {
       const std::lock_guard lock(state.mutex);
       *stream = reinterpret_cast<uintptr_t>(&state.queues.emplace_back());
+      state.queues.back().device = device;
+      return nullptr;
+    },
+    .device_of_stream = [](uintptr_t stream, int* device) -> TensorbusFailure {
+      *device = queue_of(stream).device;
       return nullptr;
     },
     .destroy_stream = [](int, uintptr_t) {},
