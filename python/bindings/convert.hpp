@@ -28,7 +28,7 @@ Tensor to_tensor(nb::handle array, const Stream& stream = {});
 /// The same, for a caller that copies anyway: it also takes what only a copy can put right.
 Tensor to_tensor_or_copy(nb::handle array, const Stream& stream = {});
 /// None, a `tb.Stream`, another library's stream, or a handle. One that does not know its own GPU
-/// is taken for a stream of `device`, or of cuda:0 if that is the CPU.
+/// is taken for a stream of `device`; if that is the CPU, the driver is asked.
 Stream to_stream(nb::handle stream, Device device);
 DType to_dtype(nb::handle dtype);
 Device to_device(nb::handle device);

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "dtype.hpp"
+#include "import.hpp"
 #include "stream.hpp"
 #include "support.hpp"
 #include "tensor_object.hpp"
@@ -137,6 +138,10 @@ nb::object cuda_array_interface(const Viewed& viewed) {
   }
   nb::dict fields = describe_array(tensor, interface, tensor.size() > 0 ? tensor.data() : nullptr);
   if (tensor.is_contiguous()) fields["strides"_name] = nb::none();
+  // This interface does not tell who reads it, or on which stream. CuPy is the likely one.
+  if (const Stream likely = tensor.storage() ? cupy_stream(tensor.device()) : Stream()) {
+    record_stream(tensor, likely);
+  }
   fields["stream"_name] = viewed.stream ? nb::cast(viewed.stream.handle()) : nb::none();
   return fields;
 }

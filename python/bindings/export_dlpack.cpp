@@ -37,6 +37,14 @@ void check_strides(const Tensor& tensor, bool versioned) {
   }
 }
 
+/// Keeps our memory from being published or reused under the consumer's work.
+void record_consumer(const Tensor& tensor, const Stream& consumer) {
+  if (!consumer || !tensor.storage()) return;
+  // DLPack passes a bare handle. PyTorch and JAX never destroy their streams, but CuPy does.
+  const Stream of_cupy = cupy_stream(consumer.device());
+  record_stream(tensor, of_cupy == consumer ? of_cupy : consumer);
+}
+
 Device requested_device(nb::handle dl_device) {
   const Dims pair = to_dims(dl_device, "dl_device");
   if (pair.size() != 2) fail<TypeError>("dl_device must be a pair, not ", describe(dl_device));
@@ -72,6 +80,7 @@ nb::object export_capsule(nb::handle self, nb::handle stream, nb::handle max_ver
     check_strides(viewed.tensor, versioned);
     // Some consumers pass -1 for all host memory, though they have no way to wait by themselves.
     if (has_stream || device.is_cpu()) hand_over(viewed.stream, consumer);
+    record_consumer(viewed.tensor, consumer);
   }
   const Tensor tensor = copies ? copy_for_export(viewed, device, consumer) : viewed.share();
   if (!versioned) return make_capsule(with_prompt_release(to_legacy_dlpack(tensor)));
@@ -98,7 +107,9 @@ int allocate_like(DLTensor* prototype, DLManagedTensorVersioned** out, void* con
 int export_managed(void* self, DLManagedTensorVersioned** out) noexcept {
   try {
     const Viewed& viewed = viewed_by_self(static_cast<PyObject*>(self));
-    hand_over(viewed.stream, Stream().on(viewed.tensor.device()));
+    const Stream consumer = Stream().on(viewed.tensor.device());
+    hand_over(viewed.stream, consumer);
+    record_consumer(viewed.tensor, consumer);
     *out = with_prompt_release(to_dlpack(viewed.share()));
     return 0;
   } catch (...) {

@@ -74,6 +74,8 @@ Dims contiguous_byte_strides(const Dims& shape, DType dtype);
 // import_libraries.cpp
 Viewed import_numpy(const Request& request);
 Viewed import_cupy(const Request& request);
+/// CuPy's current stream on a GPU, kept alive. Empty if nobody has imported CuPy.
+Stream cupy_stream(Device device);
 /// The stream that the producer queues work on at present, if it has a way to say.
 std::optional<Stream> current_stream(const Producer& producer, Device device);
 

@@ -103,19 +103,22 @@ Viewed import_cupy(const Request& request) {
   return viewed;
 }
 
+Stream cupy_stream(Device device) {
+  static PyObject* getter = nullptr;
+  if (!getter) {
+    if (!find_class("cupy"_name, "ndarray"_name)) return {};
+    const nb::object cuda = attribute(imported_module("cupy"_name), "cuda"_name);
+    getter = attribute(cuda, "get_current_stream"_name).release().ptr();
+  }
+  const nb::object stream = nb::handle(getter)(device.index());
+  const std::uintptr_t handle = to_count(attribute(stream, "ptr"_name), "a stream's ptr");
+  // CuPy destroys a stream with its last reference; the default streams have low handles.
+  return Stream::borrow(handle, device, handle > 2 ? keep_object(stream) : Ref<Storage>());
+}
+
 std::optional<Stream> current_stream(const Producer& producer, Device device) {
   if (device.is_cpu()) return {};
-  if (producer.library == Library::cupy) {
-    static PyObject* getter = nullptr;
-    if (!getter) {
-      const nb::object cuda = attribute(imported_module("cupy"_name), "cuda"_name);
-      getter = attribute(cuda, "get_current_stream"_name).release().ptr();
-    }
-    const nb::object stream = nb::handle(getter)(device.index());
-    const std::uintptr_t handle = to_count(attribute(stream, "ptr"_name), "a stream's ptr");
-    // CuPy destroys a stream with its last reference; the default streams have low handles.
-    return Stream::borrow(handle, device, handle > 2 ? keep_object(stream) : Ref<Storage>());
-  }
+  if (producer.library == Library::cupy) return cupy_stream(device);
   if (!producer.exchange_api) return {};
   void* handle = nullptr;
   if (producer.exchange_api->current_work_stream(kDLCUDA, device.index(), &handle) != 0) {

@@ -6,6 +6,7 @@
 #include "keeper.hpp"
 #include "module.hpp"
 #include "support.hpp"
+#include "tensorbus/memory.hpp"
 
 namespace tensorbus::python {
 namespace {
@@ -41,11 +42,13 @@ std::optional<Device> foreign_device(nb::handle stream) {
 }
 
 Stream borrow_stream(nb::handle stream, nb::handle device) {
-  if (device.is_none()) return to_stream(stream, Device::cuda());
+  if (device.is_none()) {
+    const Stream found = to_stream(stream, Device::cpu());
+    return found ? found : to_stream(stream, Device::cuda());
+  }
   const Device named = to_device(device);
-  const Stream borrowed = to_stream(stream, named);
-  if (!named.is_cpu()) return borrowed.on(named);
-  if (borrowed.handle() > legacy_stream) {
+  if (!named.is_cpu()) return to_stream(stream, named).on(named);
+  if (to_stream(stream, Device::cuda()).handle() > legacy_stream) {
     fail<ArgumentError>("the CPU has no streams: name the GPU of stream ", describe(stream));
   }
   return {};
@@ -84,8 +87,12 @@ Stream StreamArgument::resolve(Device device) const {
   if (!handle_) return stream_;
   // A bare 0 is also the handle of the CPU's stream, and must not start a GPU driver.
   if (*handle_ == 0 && !device_ && device.is_cpu()) return {};
-  return Stream::borrow(*handle_, device_.value_or(device.is_cpu() ? Device::cuda() : device),
-                        owner_ ? keep_object(owner_) : Ref<Storage>());
+  if (device_) {
+    device = *device_;
+  } else if (device.is_cpu()) {
+    device = device_of_stream(*handle_);
+  }
+  return Stream::borrow(*handle_, device, owner_ ? keep_object(owner_) : Ref<Storage>());
 }
 
 StreamArgument to_ordering_stream(nb::handle stream) {
@@ -133,8 +140,8 @@ void bind_stream(nb::module_& module) {
           "Makes a non-blocking stream. One of the CPU stands for no stream: work is done at once.")
       .def_static("borrow", borrow_stream, "stream"_a, "device"_a = nb::none(),
                   "Wraps another library's stream, and keeps it alive; or a handle, which must "
-                  "outlive its uses. `device` is needed where the stream does not know its GPU, "
-                  "unless that is cuda:0.")
+                  "outlive its uses. `device` is needed only for a default stream of another GPU "
+                  "than cuda:0.")
       .def_prop_ro("handle", &Stream::handle,
                    "The `cudaStream_t`: 1 for the legacy default stream, 0 on the CPU.")
       .def_prop_ro(

@@ -88,6 +88,20 @@ CASES = {
         thread.join()
         assert len(sources) < 200
     """,
+    "the stream of a dlpack consumer holds the message back": """
+        sub, pub = tb.Subscriber("t"), tb.Publisher("t", "cuda:0")
+        with pub.loan(4, "float32") as loan:
+            loan.tensor.__dlpack__(stream=writer.handle)
+            fill_slowly(loan.tensor, writer)
+        assert is_filled_for(sub.receive(5, stream=reader).tensor, reader)
+    """,
+    "a bare handle finds its own gpu": """
+        sub, pub, stream = tb.Subscriber("t"), tb.Publisher("t", "cuda:1"), tb.Stream("cuda:1")
+        assert tb.Stream.borrow(stream.handle) == stream
+        for handle, expected in [(stream.handle, stream), (0, tb.Stream.borrow(0, "cuda:1"))]:
+            pub.send(ones)
+            assert sub.receive(5, stream=handle).tensor.stream == expected
+    """,
     "a view leaves the default stream out of a capture": """
         tensor = zeros()
         gpu.simulated_gpu_set_capturing(ctypes.c_void_p(writer.handle), 1)

@@ -96,6 +96,20 @@ def test_an_export_orders_each_consumer_after_the_views_stream(cupy, streams):
         assert sum_seen_by(reader, tensor) == 256
 
 
+@pytest.mark.parametrize("way", ["asarray", "from_dlpack"])
+def test_a_cupy_stream_that_takes_a_loan_holds_it_back_and_is_kept_alive(cupy, streams, way):
+    with tb.Subscriber("t") as sub, tb.Publisher("t", "cuda:0") as pub:
+        with pub.loan(256, "float32") as loan:
+            stream = cupy.cuda.Stream(non_blocking=True)
+            tensor = torch.from_dlpack(loan.tensor).zero_()
+            torch.cuda.synchronize()
+            with stream, torch.cuda.stream(torch.cuda.ExternalStream(stream.ptr)):
+                getattr(cupy, way)(loan.tensor)
+                fill_slowly(tensor)
+            del stream
+        assert torch.from_dlpack(sub.receive(20).tensor).cpu().sum() == 256
+
+
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_a_capture_goes_on_while_views_are_made_and_copied(protocol):
     source, destination = zeros(), zeros()
