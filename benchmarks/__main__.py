@@ -1,4 +1,4 @@
-"""`./dev bench [NAME] [--json FILE]`: runs each benchmark beside its peers, and prints the ratios."""
+"""`./dev bench [NAME] [--json FILE]`: runs benchmarks beside their peers, and prints ratios."""
 
 import argparse
 import dataclasses

@@ -112,7 +112,7 @@ def host_python() -> Iterator[Row]:
 
 
 def host_scaling() -> Iterator[Row]:
-    """One message to every subscriber, both sides' work, beside linear growth from a tenth as many"""
+    """Both sides' work for one message to each subscriber, beside ten times that for a tenth"""
     for kind in ("subscribers", "topics"):
         fewer = None
         for count in (1, 10, 100):

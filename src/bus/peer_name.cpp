@@ -12,7 +12,7 @@ namespace {
 // Takes a hexadecimal number, and the mark after it, from the front of `text`.
 bool take_number(std::string_view& text, char mark, std::uint64_t& value) {
   const char* end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, value, 16);
+  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), value, 16);
   if (parsed.ec != std::errc{} || parsed.ptr == end || *parsed.ptr != mark) return false;
   text = {parsed.ptr + 1, end};
   return true;

@@ -2,6 +2,7 @@
 
 // Unix sockets, all non-blocking: no peer can make a call here wait.
 
+#include <poll.h>
 #include <sys/types.h>
 
 #include <cstdint>
@@ -14,8 +15,6 @@
 
 #include "memory/deadline.hpp"
 #include "memory/process.hpp"
-
-struct pollfd;
 
 namespace tensorbus::detail {
 

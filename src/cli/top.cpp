@@ -134,9 +134,9 @@ void print_tables(const Json& live) {
                         bytes(publisher, "pool_bytes"),
                         "in its pool, of at most " + bytes(publisher, "memory_limit")});
       for (const Json& holder : publisher["holders"]) {
-        memory.push_back(
-            {"", "", process(holder), bytes(holder, "bytes"),
-             concat("of that: ", holder["held"], " held, ", holder["queued"], " queued")});
+        memory.push_back({"", "", process(holder), bytes(holder, "bytes"),
+                          concat("of that: ", number(holder, "held", 0), " held, ",
+                                 number(holder, "queued", 0), " queued")});
       }
     }
     for (const Json& subscriber : topic["subscribers"]) add_traffic("sub", subscriber);

@@ -10,7 +10,7 @@ from serve.tools import tensorbus
 
 @pytest.fixture
 def traffic():
-    """A topic at work, with one subscriber that keeps up and one that holds a message and sleeps."""
+    """A topic at work: one subscriber keeps up, and one holds a message and sleeps."""
     frame = numpy.zeros(1024, "uint8")
     done = threading.Event()
     with (
