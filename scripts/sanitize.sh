@@ -4,7 +4,7 @@
 set -euo pipefail
 
 # The tests fork, and start threads in the child. TSan needs its address ranges free.
-export TSAN_OPTIONS="die_after_fork=0 halt_on_error=1"
+export TSAN_OPTIONS="die_after_fork=0 halt_on_error=1 atexit_sleep_ms=0"
 without_aslr=(setarch "$(uname -m)" --addr-no-randomize)
 
 (($#)) || set -- asan tsan fuzz

@@ -13,8 +13,8 @@ target_include_directories(tensorbus PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_options(tensorbus PRIVATE LINKER:-z,nodelete)
 install(TARGETS tensorbus LIBRARY DESTINATION lib)
 
-# The same objects with their internals visible, for tests.
+# The bus and what lies under it, with their internals visible, for tests.
 add_library(tensorbus_internals STATIC EXCLUDE_FROM_ALL)
-target_link_libraries(tensorbus_internals PUBLIC ${parts})
+target_link_libraries(tensorbus_internals PUBLIC tensorbus_bus tensorbus_memory tensorbus_tensor)
 
 add_subdirectory(cli)
