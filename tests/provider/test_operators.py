@@ -51,6 +51,10 @@ CASES = {
     "a table of shapes": lambda b: b.Gather(
         b.Mul(b.Shape(b.input(2, 3, 5)), [[1], [7]]), [[2, 0], [-1, 1]], axis=1
     ),
+    "constants joined": lambda b: b.Mul(
+        b.input(3, 6),
+        b.Concat(b.Transpose(b.values(2, 3)), b.values(3, 0), b.values(3, 4), axis=1),
+    ),
     "a scalar": lambda b: b.LeakyRelu(b.Neg(b.Abs(b.input())), alpha=0.3),
     "an empty batch": lambda b: b.Gemm(
         b.Flatten(b.GlobalAveragePool(b.Conv(b.input(0, 3, 5, 5), b.values(4, 3, 3, 3)))),
@@ -116,6 +120,18 @@ def test_a_narrow_precision_keeps_sums_in_float32():
     model = b.model(b.ReduceSum(b.input(values=numpy.full(100_000, 3, numpy.float32))))
     [got] = Session(model, precision="fp16").run(None, b.feeds)
     assert_close(got, on_cpu(model, b.feeds)[0], 0)
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_a_narrow_precision_does_not_round_scales_that_come_from_shapes(precision):
+    b = Builder()
+    x = b.input(1, 1, 7, 7)
+    extents = b.Cast(b.Shape(x, start=2), to=TensorProto.FLOAT)
+    scales = b.Concat(numpy.float32([1, 1]), b.Div(numpy.float32([15, 20]), extents), axis=0)
+    model = b.model(b.Resize(x, "", scales))
+    session = Session(model, split=True, precision=precision)
+    assert session.stats.nodes_claimed == 4
+    assert_agrees(session, model, b.feeds, 0)
 
 
 DECLINED = {

@@ -114,6 +114,25 @@ Tensor Builder::elementwise(Link link, std::vector<Tensor> inputs, DType dtype) 
   return add({Elementwise{{link}}, inputs, allocate(dtype, shape, order)});
 }
 
+Tensor Builder::join_constants(const std::vector<Tensor>& parts, std::size_t axis,
+                               const Dims& shape) {
+  std::string recipe = concat("join", axis);
+  std::vector<std::shared_ptr<const Constant>> sources;
+  for (const Tensor& part : parts) {
+    recipe += concat(' ', sources.emplace_back(contents(part))->id, to_string(part));
+  }
+  const auto values = blank_constant(recipe, DType::float32, shape);
+  Tensor whole = constant(values);
+  std::int64_t start = 0;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    const std::int64_t extent = parts[i].shape[axis];
+    evaluate_chain({}, {parts[i]}, std::array{sources[i]->bytes.data()},
+                   whole.sliced(axis, start, extent), values->bytes.data());
+    start += extent;
+  }
+  return whole;
+}
+
 Tensor Builder::arrange(const Tensor& tensor, DType dtype, const Dims& order) {
   return pad(tensor, dtype, order, Dims(tensor.rank()), Dims(tensor.rank()));
 }

@@ -37,6 +37,8 @@ class Builder {
   void copy(const Tensor& from, const Tensor& to) { add({Elementwise{}, {from}, to}); }
   /// One link over one or two inputs, which it broadcasts.
   Tensor elementwise(Link link, std::vector<Tensor> inputs, DType dtype);
+  /// Constant floats joined along `axis`, into a float32 constant of `shape`.
+  Tensor join_constants(const std::vector<Tensor>& parts, std::size_t axis, const Dims& shape);
 
   /// The tensor, or a copy, as a library takes it: dense and aligned, at an address that stays.
   Tensor arrange(const Tensor& tensor, DType dtype, const Dims& order);

@@ -138,6 +138,11 @@ Tensor concat(Lowering& n) {
     shape[axis] += part.shape[axis];
   }
   if (is_integer(n.dtype)) return concat_integers(n.builder, n.dtype, n.inputs, axis, shape);
+  // Such floats are often extents or a Resize's scales, which a narrow precision must not round.
+  const auto is_known = [&](const Tensor& part) { return n.builder.is_constant(part); };
+  if (is_float(n.dtype) && std::ranges::all_of(n.inputs, is_known)) {
+    return n.builder.join_constants(n.inputs, axis, shape);
+  }
   Tensor whole = n.builder.allocate(n.dtype, shape, first.order());
   std::int64_t start = 0;
   for (const Tensor& part : n.inputs) {
