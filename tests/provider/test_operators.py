@@ -73,6 +73,9 @@ CASES = {
     "both factors transposed": lambda b: b.Gemm(b.input(4, 3), b.input(5, 4), transA=1, transB=1),
     "only an upper limit": lambda b: b.Clip(b.input(9), "", b.input()),
     "zeros that copy extents": lambda b: b.Reshape(b.input(2, 3, 4), [0, -1, 2]),
+    "backwards with no end": lambda b: b.Slice(
+        b.input(5, 4), [-1, 2], [2**63 - 1, 2**31 - 1], [0, 1], [-2, -1]
+    ),
     "every one squeezed": lambda b: b.Squeeze(b.input(1, 3, 1, 2)),
     "valid padding": lambda b: b.Conv(b.input(1, 2, 7, 7), b.values(3, 2, 3, 2), auto_pad="VALID"),
     "padding wider than the kernel": lambda b: b.Conv(

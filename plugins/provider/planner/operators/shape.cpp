@@ -103,7 +103,10 @@ Tensor slice(Lowering& n) {
     const std::int64_t step = std::clamp(steps[i], -max_elements, max_elements);
     const std::int64_t last = step > 0 ? size : size - 1;
     const std::int64_t start = clamp_position(starts[i], size, 0, last);
-    const std::int64_t end = clamp_position(ends[i], size, step > 0 ? 0 : -1, last);
+    // To ONNX Runtime the largest integers mean "all the way", when going backwards too.
+    const bool to_the_front = step < 0 && (ends[i] == INT32_MAX || ends[i] == INT64_MAX);
+    const std::int64_t end =
+        to_the_front ? -1 : clamp_position(ends[i], size, step > 0 ? 0 : -1, last);
     const std::int64_t count = (end - start + step + (step > 0 ? -1 : 1)) / step;
     view = view.sliced(axis, start, std::max<std::int64_t>(count, 0), step);
   }
