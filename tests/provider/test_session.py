@@ -193,8 +193,6 @@ def test_it_can_be_named_in_the_list_of_providers():
     session = onnxruntime.InferenceSession(model, providers=[(NAME, options)])
     assert_agrees(session, model, {"x": noise(1, 16)})
     assert stats_of("listed").runs == 1
-    del session
-    assert stats_of("listed") is None
 
 
 @pytest.mark.parametrize(
@@ -218,6 +216,13 @@ def test_two_live_sessions_cannot_share_a_stats_id():
     with pytest.raises(Exception, match="another session has the stats_id 'taken'"):
         Session(perceptron(), stats_id="taken")
     assert first.stats.nodes_claimed == 4
+
+
+def test_a_stats_id_ends_with_its_session():
+    session = Session(perceptron(), stats_id="brief")
+    assert stats_of("brief").nodes_claimed == 4
+    del session
+    assert stats_of("brief") is None
 
 
 @pytest.mark.parametrize(
