@@ -128,6 +128,8 @@ Ref<Lease> SubscriberCore::try_take(Lock& lock, Deadline& deadline, const Stream
       stats_.bytes_copied += lease->bytes;
     }
     latency_.add(wrapping_subtract(now_ns(), sent_ns));
+    // If that was a dead publisher's last message, its memory should go with it.
+    if (inlet->has_ended()) find_next();
     return lease;
   }
 }

@@ -141,6 +141,19 @@ TEST_F(Crashes, AMessageOutlivesItsSubscriberAndItsPublisher) {
   EXPECT_EQ(socket_files(), 0U);
 }
 
+TEST_F(Crashes, ADeadPublishersMemoryGoesWithItsLastMessage) {
+  Child writer([](const Line&) {
+    Publisher publisher("t");
+    ASSERT_TRUE(publisher.wait_for_subscribers(1, patiently));
+    send_frame(publisher, 4);
+  });
+  Subscriber subscriber("t");
+  EXPECT_TRUE(writer.finish());
+  ASSERT_TRUE(eventually([&] { return subscriber.publisher_count() == 0; }));
+  next(subscriber);
+  EXPECT_EQ(footprint().mappings, 0U);
+}
+
 TEST_F(Crashes, AThousandRestartsWithChangingDTypesLeaveNothingBehind) {
   constexpr std::array kinds{dtypes::uint8, dtypes::float16, dtypes::int64, dtypes::complex64};
   constexpr int restarts = 1000;
