@@ -98,7 +98,11 @@ Viewed import_by_protocol(const Request& request) {
   const Library library = request.producer.library;
   // Neither refuses all that its exports would misdescribe.
   if (library == Library::torch) check_torch(request.array);
-  if (library == Library::cupy) import_cupy(request);
+  if (library == Library::cupy) {
+    Viewed direct = import_cupy(request);
+    // Up to 14.2, its capsules hold a negative stride as a huge positive one.
+    if (request.protocol == Protocol::dlpack && runs_backwards(direct.tensor)) return direct;
+  }
   for (const Importer& importer : importers) {
     if (request.protocol != Protocol::any && request.protocol != importer.protocol) continue;
     if (auto viewed = try_importer(importer, request)) {

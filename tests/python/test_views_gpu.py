@@ -61,6 +61,12 @@ def test_every_protocol_gives_the_same_view(cupy, protocol, name):
         assert fields(tb.view(cupy.from_dlpack(x), protocol=protocol)) == expected
 
 
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_reversed_cupy_array_has_negative_strides_by_every_protocol(cupy, protocol):
+    x = cupy.empty((4, 6), "float32")[::-1, ::-2]
+    assert fields(tb.view(x, protocol=protocol))[:3] == (x.data.ptr, (4, 3), (-6, -2))
+
+
 def test_empty_arrays_are_imported(cupy):
     for x in [torch.empty(0, 3, device="cuda"), cupy.empty((0, 3))]:
         for protocol in PROTOCOLS:

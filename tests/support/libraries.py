@@ -3,6 +3,7 @@ what it rules out. `python -m support.libraries` prints the table of docs/views.
 
 import ml_dtypes
 import numpy
+import tensorbus as tb
 
 PLAIN = [
     "bool",
@@ -179,12 +180,16 @@ class CudaCore(CuPy):
     name = "cuda.core"
 
     def lay_out(self, x, layout):
-        return self.take(super().lay_out(x, layout))
+        # Up to 14.2, CuPy's own capsules hold a negative stride as a huge positive one.
+        array = super().lay_out(x, layout)
+        return self.take(tb.view(array) if layout == "reversed" else array)
 
     def take(self, view):
         from cuda.core.utils import StridedMemoryView
 
-        return StridedMemoryView.from_dlpack(view, 1)
+        taken = StridedMemoryView.from_dlpack(view, 1)
+        _ = taken.dtype  # It refuses a dtype only when that is read.
+        return taken
 
     def describe(self, x):
         return x.ptr, x.strides or numpy.empty(x.shape, "uint8").strides, x.dtype.name
