@@ -69,7 +69,7 @@ struct ModelStats {
 /// An ONNX model, run by ONNX Runtime on tensors where they lie. Any thread may call it.
 ///
 /// On a GPU a run is queued on `stream`, and the caller waits only for what must reach the host.
-/// tensorbus's own memory is kept until the run has finished; other memory must stay valid so long.
+/// A tensor's memory is kept until the run has finished; if it has no owner, you must keep it.
 class TENSORBUS_API Model {
  public:
   /// Throws `Error` for a file, a device or a provider that cannot be used.

@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "gil.hpp"
+#include "message.hpp"
 #include "model_support.hpp"
 #include "module.hpp"
 #include "record.hpp"
@@ -70,11 +71,13 @@ std::vector<NamedTensor> to_tensors(const nb::dict& arrays, const Stream& stream
 }
 
 std::vector<NamedTensor> to_inputs(const Model& model, nb::handle inputs, const Stream& stream) {
-  if (!PyDict_Check(inputs.ptr()) && !nb::hasattr(inputs, "keys")) {
-    // A lone array will do for a model with one input.
-    const auto ports = model.inputs();
-    if (std::ranges::count(ports, false, &Port::optional) == 1) {
-      return {{ports.front().name, to_tensor(inputs, stream)}};
+  // A lone array, or a message of one, will do for a model with one input.
+  if (!PyDict_Check(inputs.ptr()) &&
+      std::ranges::count(model.inputs(), false, &Port::optional) == 1) {
+    const std::string& name = model.inputs().front().name;
+    if (!nb::hasattr(inputs, "keys")) return {{name, to_tensor(inputs, stream)}};
+    if (nb::isinstance<HeldMessage>(inputs) && nb::cast<HeldMessage&>(inputs).get().size() == 1) {
+      return {{name, to_tensor(inputs.attr("tensor"), stream)}};
     }
   }
   return to_tensors(to_dict(inputs, "inputs"), stream);
@@ -164,12 +167,9 @@ void bind_model(nb::module_& module) {
       .def("run", run, "inputs"_a, "outputs"_a = nb::none(), "stream"_a = nb::none(),
            "Runs the model on a dict of arrays, or on a lone array if it has one input.\n\n"
            "Returns a dict of `Tensor`, which a publisher on the model's device sends without a "
-           "copy. "
-           "Given `outputs`, a dict of writable arrays, it computes those, and returns that dict. "
-           "On "
-           "a GPU the run is queued on `stream`, and other libraries' arrays must stay valid until "
-           "it "
-           "has finished.")
+           "copy. Given `outputs`, a dict of writable arrays, it computes those, and returns that "
+           "dict. On a GPU the run is queued on `stream`, and keeps its arrays alive until it has "
+           "finished.")
       .def_prop_ro(
           "inputs",
           [](const Model& self) { return std::vector(self.inputs().begin(), self.inputs().end()); },

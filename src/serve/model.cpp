@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "memory/process.hpp"
+#include "serve/foreign_memory.hpp"
 #include "serve/runner.hpp"
 
 namespace tensorbus {
@@ -119,6 +120,7 @@ std::vector<NamedTensor> Model::run(std::span<const NamedTensor> inputs, const S
   std::vector<NamedTensor> outputs;
   core().run(stream, [&](detail::Runner& runner, const Stream& queue) {
     outputs = runner.run(inputs, queue);
+    if (queue) detail::hold_foreign_memory(inputs, {}, queue);
   });
   if (core().session.provider.session_stream()) {
     for (const NamedTensor& output : outputs) record_stream(output.tensor, stream);
@@ -130,6 +132,7 @@ void Model::run(std::span<const NamedTensor> inputs, std::span<const NamedTensor
                 const Stream& stream) {
   core().run(stream, [&](detail::Runner& runner, const Stream& queue) {
     runner.run(inputs, outputs, queue);
+    if (queue) detail::hold_foreign_memory(inputs, outputs, queue);
   });
 }
 

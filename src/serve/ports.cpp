@@ -103,6 +103,12 @@ Ports::Ports(const OrtSession* session, Side side, std::optional<Device> device)
     ports_[index].optional = inputs && index >= required_;
     in_place_.push_back(static_cast<char>(home && !pinned));
   }
+  // ONNX lets a model list an output twice, but a binding has one place for each name.
+  for (std::size_t index = ports_.size(); index-- > 0;) {
+    if (find(ports_[index].name) == index) continue;
+    ports_.erase(ports_.begin() + static_cast<std::ptrdiff_t>(index));
+    in_place_.erase(in_place_.begin() + static_cast<std::ptrdiff_t>(index));
+  }
 }
 
 std::size_t Ports::find(const std::string& name) const {

@@ -91,6 +91,17 @@ def test_outputs_are_sent_without_a_copy(load, device):
         assert_same(message["sum"], 2 * rows(2))
 
 
+def test_a_message_is_taken_as_it_is(load, device):
+    with tb.Subscriber("in") as subscriber, tb.Publisher("in", device=device) as publisher:
+        publisher.send(rows(2))
+        publisher.send({"b": rows(1), "a": rows(1, 3)})
+        lone, pair = subscriber.receive(10), subscriber.receive(10)
+    assert_same(load("double", device).run(lone)["y"], 2 * rows(2))
+    assert_same(load("sum_and_difference", device).run(pair)["gap"], rows(1, 3) - rows(1))
+    with pytest.raises(ValueError, match="no input 'b'"):
+        load("double", device).run(pair)
+
+
 def test_the_batch_may_grow_and_shrink_at_one_address(load, device):
     model = load("double", device)
     x, y = on(device, rows(8)), tb.allocate((8, 4), "float32", device)
@@ -151,6 +162,12 @@ def test_an_output_may_be_a_constant_or_an_input_passed_through(load, device):
             assert_same(outputs["x"], rows(2, start))
             assert_same(outputs["y"], 2 * rows(2, start))
             assert_same(outputs["constant"], floats(3, 4))
+
+
+def test_an_output_that_is_listed_twice_is_one_output(load, device):
+    model = load("listed_twice", device)
+    assert [port.name for port in model.outputs] == ["y"]
+    assert_same(model.run(floats(0, 5))["y"], numpy.array([[1]]))
 
 
 def test_a_model_may_have_no_input_and_nothing_to_compute(load, device):

@@ -1,7 +1,10 @@
 """What only a GPU can show. test_model.py runs there too."""
 
+import ctypes
 import os
 import threading
+import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -40,6 +43,7 @@ def keep_busy(torch, stream):
 def test_a_run_waits_for_the_stream_that_fills_its_input_but_the_caller_does_not(double, torch):
     writer, runner = torch.cuda.Stream(), torch.cuda.Stream()
     x, later = on(GPU, rows(2), writer), on(GPU, rows(2, 100), writer)
+    tb.copy(on(GPU, rows(2), writer), x, writer)  # The first such copy may load a kernel, too.
     assert_same(double.run(x, stream=runner)["y"], 2 * rows(2))
     keep_busy(torch, writer)
     tb.copy(x, later, writer)
@@ -68,6 +72,39 @@ def test_an_input_message_is_kept_until_its_run_has_finished(double, torch):
         for _ in range(8):  # These would take its memory, were that free.
             publisher.send(rows(2, 100))
         assert_same(y, 2 * rows(2))
+
+
+def test_a_pytorch_input_that_is_dropped_is_not_reused_under_its_run(double, torch):
+    stream, x = torch.cuda.Stream(), torch.full((2, 4), 1.0, device=GPU)
+    double.run(x, stream=stream)
+    keep_busy(torch, stream)
+    y = double.run(x, stream=stream)["y"]
+    address = x.data_ptr()
+    del x
+    others = [torch.full((2, 4), 100.0, device=GPU) for _ in range(8)]
+    assert stream.query() or address not in [other.data_ptr() for other in others]
+    assert_same(y, numpy.full((2, 4), 2, "float32"))
+
+
+def test_a_foreign_array_lives_until_the_stream_has_passed_its_run(tmp_path):
+    if "TENSORBUS_PLUGIN_DIR" not in os.environ:
+        pytest.skip("runs on the simulated GPU, whose streams can be held up without PyTorch")
+    gpu = ctypes.CDLL(os.environ["TENSORBUS_PLUGIN_DIR"] + "/libtensorbus_cuda.so")
+    model, stream = tb.Model(models.write("relay", tmp_path), GPU), tb.Stream(GPU)
+    x, y, memory, owner = on(GPU, rows(2)), on(GPU, rows(2)), on(GPU, rows(1)), set()
+    alive = weakref.ref(owner)
+    unread = tb.view_pointer(memory.ptr, (1, 4), "float32", device=GPU, owner=owner)
+    pause = ctypes.CDLL(None).usleep
+    gpu.simulated_gpu_launch(ctypes.c_void_p(stream.handle), pause, ctypes.c_void_p(500_000))
+    # The simulated provider would wait for the stream, so this asks for nothing that it computes.
+    model.run({"x": x, "unread": unread}, {"x": y}, stream)
+    del unread, owner
+    assert alive() is not None
+    stream.synchronize()
+    deadline = time.monotonic() + 10
+    while alive() is not None:
+        assert time.monotonic() < deadline
+        model.run({"x": x, "unread": memory}, {"x": y}, stream)
 
 
 def test_pytorch_tensors_go_in_and_out_without_a_copy(double, torch):
