@@ -61,7 +61,8 @@ struct ServerStats {
 /// One thread serves; any thread may call `close` and `stats`.
 class TENSORBUS_API Server {
  public:
-  /// Throws `ArgumentError` if the topics cannot feed the model's inputs.
+  /// Throws `ArgumentError` if the topics cannot feed the model's inputs, and `Error` if no
+  /// message can carry its outputs.
   Server(Model model, const ServerOptions& options);
   Server(Server&&) noexcept;
   Server& operator=(Server&&) noexcept;

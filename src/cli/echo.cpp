@@ -98,7 +98,8 @@ void add_echo(CLI::App& app) {
   add_number(command, "--count", arguments->count, 0, "Exit after N messages");
   command.add_flag("--json", arguments->json, "Print a line of JSON for each message");
   command.add_option("--save", arguments->folder, "Also write each tensor there, as a .npy file")
-      ->type_name("DIR");
+      ->type_name("DIR")
+      ->check([](const std::string& text) { return text.empty() ? "name a folder" : ""; });
   add_delivery(command, arguments->delivery);
   command.callback([arguments] { echo(*arguments); });
 }

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <chrono>
+#include <cstdlib>
+#include <future>
 #include <memory>
 
 #include "cli/commands.hpp"
@@ -16,6 +18,9 @@ namespace {
 
 using detail::concat;
 using detail::quote;
+
+// A run cannot be interrupted, and once the topics are closed its result has nowhere to go.
+constexpr std::chrono::seconds run_patience{1};
 
 struct Arguments {
   std::string path;
@@ -115,11 +120,23 @@ void find_model(Arguments& arguments) {
   arguments.inputs.erase(swallowed);
 }
 
-void run(Arguments& arguments) {
-  find_model(arguments);
-  const ServerOptions options = server_options(arguments);
-  Server server(Model(arguments.path, model_options(arguments)), options);
-  const OnInterrupt interrupt([&server] { server.close(); });
+[[noreturn]] void abandon(const Server& server, bool json) {
+  try {
+    summarise(server, json);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): Ctrl-C also ends our output's reader.
+  }
+  std::_Exit(EXIT_SUCCESS);
+}
+
+void serve(Server& server, const Arguments& arguments) {
+  std::promise<void> ended;
+  const OnInterrupt interrupt([&, end = ended.get_future().share()] {
+    server.close();
+    if (end.wait_for(run_patience) == std::future_status::ready) return;
+    abandon(server, arguments.json);
+  });
+  // Destroyed before `interrupt`, which tells it that the loop has ended, however it did.
+  const std::promise<void> ending = std::move(ended);
 
   const Model& model = server.model();
   report(concat("running ", quote(arguments.path), " on ", model.device(), " with the provider ",
@@ -132,6 +149,13 @@ void run(Arguments& arguments) {
     server.run(arguments.count);
   } catch (const ClosedError&) {  // NOLINT(bugprone-empty-catch): interrupted while waiting.
   }
+}
+
+void run(Arguments& arguments) {
+  find_model(arguments);
+  const ServerOptions options = server_options(arguments);
+  Server server(Model(arguments.path, model_options(arguments)), options);
+  serve(server, arguments);
   summarise(server, arguments.json);
 }
 

@@ -19,6 +19,19 @@ void refuse_loops(const ServerOptions& options) {
   }
 }
 
+// Otherwise the server would start, and then reject every message.
+void refuse_unsendable(std::span<const Port> outputs) {
+  if (outputs.size() > limits::tensors) {
+    fail<Error>("the model has ", outputs.size(), " outputs, but a message may have at most ",
+                limits::tensors, " tensors");
+  }
+  for (const Port& output : outputs) {
+    if (output.name.size() <= limits::name_bytes && is_text(output.name)) continue;
+    fail<Error>("rename the model's output ", quote(output.name), ": a name in a message must be ",
+                "UTF-8 of at most ", limits::name_bytes, " bytes");
+  }
+}
+
 }  // namespace
 
 /// A job goes through the stages in turn: match, infer, publish. Each replaces the job's tensors,
@@ -87,6 +100,7 @@ class ServerCore {
 
 Server::Server(Model model, const ServerOptions& options) {
   detail::refuse_loops(options);
+  detail::refuse_unsendable(model.outputs());
   core_ = std::make_unique<detail::ServerCore>(std::move(model), options);
 }
 

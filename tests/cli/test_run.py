@@ -3,6 +3,7 @@ import os
 import signal
 
 import numpy
+import onnx
 import pytest
 import tensorbus as tb
 from serve.tools import (
@@ -14,6 +15,7 @@ from serve.tools import (
     rows,
     started,
     tensorbus,
+    wait_until,
 )
 
 from serve import models
@@ -190,6 +192,31 @@ def test_a_signal_ends_it_with_a_summary_and_leaves_no_file(run, runtime_dir, nu
         server.send_signal(number)
         assert summary_of(server)["rejected"] == 0
     assert [name for _, _, names in os.walk(runtime_dir) for name in names] == []
+
+
+def test_ctrl_c_does_not_wait_for_a_long_run(run):
+    with run("endless", "--in in") as server, tb.Publisher("in") as source:
+        await_subscriber(source, server)
+        source.send(numpy.array(2**62))
+        wait_until(lambda: tb.topics()[0].subscribers[0].stats.received, server)
+        server.send_signal(signal.SIGINT)
+        summary = summary_of(server)
+    assert (summary["received"], summary["published"]) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [(["y" * 256], "at most 255 bytes"), ([f"y{i}" for i in range(257)], "has 257 outputs")],
+)
+def test_outputs_that_no_message_can_carry_are_refused_at_the_start(tmp_path, names, message):
+    model = models.build("double")
+    model.graph.node.extend(onnx.helper.make_node("Neg", ["x"], [name]) for name in names)
+    del model.graph.output[:]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    onnx.save(model, tmp_path / "m.onnx")
+    result = tensorbus("run", tmp_path / "m.onnx", "--in", "in", "--out", "out", "--count", 0)
+    assert result.returncode == 1
+    assert message in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -174,6 +174,11 @@ def test_a_wrong_call_has_status_2_and_writes_only_to_standard_error(call):
     assert result.stderr
 
 
+def test_an_empty_folder_name_is_refused_and_not_taken_for_no_saving():
+    result = tensorbus("echo", "seen", "--save", "", "--count", 0)
+    assert (result.returncode, "name a folder" in result.stderr) == (2, True)
+
+
 def test_help_and_version_succeed():
     assert tensorbus("--version").stdout.strip() == tb.__version__
     assert "--out-device" in tensorbus("run", "--help").stdout
