@@ -1,5 +1,8 @@
 """Tensors between processes without a copy, and ONNX models from message to message."""
 
+import importlib as _importlib
+import typing as _typing
+
 from tensorbus._core import (
     BackendInfo,
     ClosedError,
@@ -67,3 +70,13 @@ __all__ = [
     "wait_any",
     "with_views",
 ]
+
+if _typing.TYPE_CHECKING:
+    from tensorbus import ort as ort
+else:
+
+    def __getattr__(name: str) -> object:
+        """`tensorbus.ort` needs ONNX Runtime, so it is imported only when it is named."""
+        if name == "ort":
+            return _importlib.import_module("tensorbus.ort")
+        raise AttributeError(f"module 'tensorbus' has no attribute {name!r}")

@@ -7,7 +7,7 @@ import onnxruntime
 from onnxruntime.capi import _pybind_state
 
 import tensorbus
-from tensorbus import Tensor
+from tensorbus import Message, Tensor
 from tensorbus._core import _ort
 
 _BOOL = 9
@@ -27,7 +27,9 @@ class OrtTensorView:
     """An `OrtValue` over a tensor's memory. The value keeps that memory alive."""
 
     def __init__(self, tensor: Any, stream: Any, *, writable: bool) -> None:
-        if not isinstance(tensor, Tensor):
+        if isinstance(tensor, Message):
+            tensor = tensor.tensor
+        elif not isinstance(tensor, Tensor):
             tensor = tensorbus.view(tensor, stream=stream)
         self._value = _value_over(tensor, _ort.prepare(tensor, stream, writable))
 

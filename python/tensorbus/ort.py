@@ -80,7 +80,7 @@ def allocate_tensor_msg(
 
 
 def from_input_tensor_msg(tensor: Any, stream: Any = None) -> OrtTensorView:
-    """A view to read, of a `Tensor` or anything else that `tensorbus.view` takes.
+    """A view to read, of a message's only tensor, or of anything that `tensorbus.view` takes.
 
     Work on `stream` sees the tensor finished, and its memory is reused only after that work.
     Nothing is ever copied: a layout or a dtype that ONNX Runtime cannot use raises `BufferError`,

@@ -1,4 +1,6 @@
 import gc
+import subprocess
+import sys
 import weakref
 
 import ml_dtypes
@@ -115,6 +117,23 @@ def test_a_value_keeps_its_memory_alive_and_no_longer(dtype):
     assert host(ort.to_tensor_msg(value)).tobytes() == alive().tobytes()
     del value
     assert alive() is None
+
+
+def test_a_message_or_a_loan_stands_for_its_only_tensor(device, stream):
+    with tb.Subscriber("t") as subscriber, tb.Publisher("t", device=device) as publisher:
+        with publisher.loan((4,), "float32") as loan:
+            address = loan.tensor.ptr
+            assert ort.from_output_tensor_msg(loan, stream).value().data_ptr() == address
+        message = subscriber.receive(10)
+        assert ort.from_input_tensor_msg(message, stream).value().data_ptr() == address
+        with pytest.raises(ValueError, match="read-only"):
+            ort.from_output_tensor_msg(message, stream)
+
+
+def test_the_module_is_imported_when_it_is_first_named():
+    code = "import sys, tensorbus as tb; assert 'onnxruntime' not in sys.modules"
+    code += "; assert not hasattr(tb, 'orb'); assert tb.ort.create_stream('cpu').device == 'cpu'"
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=60)
 
 
 def test_value_works_as_a_property_too():
