@@ -3,7 +3,6 @@
 usage: camera.py DEVICE PHOTO...
 """
 
-import signal
 import sys
 from pathlib import Path
 
@@ -12,7 +11,6 @@ from assets import load_photo
 
 
 def main() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C needs no traceback.
     device, *paths = sys.argv[1:]
     frames = {path: load_photo(Path(path)) for path in set(paths)}
     stream = tb.Stream(device)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import statistics
 import subprocess
 import sys
@@ -24,8 +25,11 @@ def started(*arguments: object) -> Iterator[subprocess.Popen[str]]:
     """A Python process that ends when the block does."""
     command = [sys.executable, *map(str, arguments)]
     pipe = subprocess.PIPE
+    # It inherits the mask, so Ctrl-C gives no traceback even while its interpreter starts.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as child:
         try:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             yield child
         finally:
             child.terminate()

@@ -6,6 +6,8 @@ import re
 import signal
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy
 import onnx
@@ -71,13 +73,19 @@ def resnet(tmp_path_factory):
     """The model's file, and the CPU provider's answers for the first so many frames."""
     path = tmp_path_factory.mktemp("resnet") / "resnet18.onnx"
     onnx.save(resnet18(live_weights()), path)
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    # One thread a frame: ONNX Runtime's own threads spin, and crawl on a busy machine.
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     scope, answers = {"numpy": numpy}, []
     exec(FRAME, scope)
 
+    def answer(index):
+        return session.run(None, {"image": scope["frame"](index)})[0][0]
+
     def expected(count):
-        for index in range(len(answers), count):
-            answers.append(session.run(None, {"image": scope["frame"](index)})[0][0])
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            answers.extend(pool.map(answer, range(len(answers), count)))
         return numpy.array(answers[:count])
 
     return path, expected
@@ -156,13 +164,15 @@ def test_the_demo_calls_the_cat_a_cat(where, capsys):
     assert "Bytes copied between processes: 0," in result.stdout
 
 
-def test_ctrl_c_ends_the_demo_and_its_processes_quietly():
+@pytest.mark.parametrize(("cue", "delay"), [("Running on", 0.05), ("chelsea", 0)])
+def test_ctrl_c_ends_the_demo_and_its_processes_quietly(cue, delay):
     script = ROOT / "examples" / "demo" / "demo.py"
     with started(script, program=sys.executable, start_new_session=True) as process:
-        if not any("chelsea" in line for line in process.stdout):
+        if not any(cue in line for line in process.stdout):
             errors = process.stderr.read()
             assert "cannot download" in errors
             pytest.skip(errors)
+        time.sleep(delay)  # Into the start of the other two.
         os.killpg(process.pid, signal.SIGINT)
         assert "Traceback" not in finish(process)[1]
         with pytest.raises(ProcessLookupError):
