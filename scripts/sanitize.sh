@@ -14,7 +14,7 @@ for preset in "$@"; do
     cmake --build build/fuzz --target peer_fuzzer
     mkdir -p build/fuzz/corpus
     build/fuzz/bin/peer_fuzzer -seed=1 -max_total_time="${FUZZ_SECONDS:-20}" -max_len=1024 \
-      -verbosity=0 -print_final_stats=1 -artifact_prefix=build/fuzz/ build/fuzz/corpus
+      -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix=build/fuzz/ build/fuzz/corpus
   else
     cmake --build "build/$preset" --target bus_test memory_test tensor_test
     "${without_aslr[@]}" ctest --test-dir "build/$preset" --tests-regex '^(bus|memory|tensor)_test\.' \
