@@ -5,11 +5,10 @@ result and prints it.
 """
 
 import argparse
+import contextlib
 import signal
 import sys
 from pathlib import Path
-
-import assets
 
 
 def main() -> None:
@@ -17,7 +16,8 @@ def main() -> None:
     parser.add_argument("photos", nargs="*", type=Path, metavar="PHOTO")
     parser.add_argument("--download-only", action="store_true", help="fetch the weights, and exit")
     arguments = parser.parse_args()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    import assets  # It takes long enough for a Ctrl-C to land in it.
+
     try:
         if arguments.download_only:
             assets.weights_file()
@@ -28,9 +28,9 @@ def main() -> None:
             classify(arguments.photos or assets.sample_photos())
     except assets.DemoError as error:
         sys.exit(f"demo: {error}")
-    except KeyboardInterrupt:
-        pass
 
 
 if __name__ == "__main__":
-    main()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt):
+        main()

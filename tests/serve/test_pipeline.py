@@ -179,6 +179,12 @@ def test_ctrl_c_ends_the_demo_and_its_processes_quietly(cue, delay):
             os.killpg(process.pid, 0)
 
 
+def test_ctrl_c_while_the_demo_imports_numpy_is_quiet(tmp_path):
+    (tmp_path / "numpy.py").write_text("raise KeyboardInterrupt")
+    result = demo(PYTHONPATH=str(tmp_path))
+    assert (result.returncode, result.stderr) == (0, "")
+
+
 def test_the_demo_names_a_photo_that_it_cannot_read(tmp_path):
     (tmp_path / "notes.jpg").write_text("not a photo")
     result = demo(tmp_path / "notes.jpg")
