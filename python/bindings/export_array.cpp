@@ -131,7 +131,7 @@ nb::object array_interface(const Viewed& viewed) {
 
 nb::object cuda_array_interface(const Viewed& viewed) {
   constexpr const char* interface = "__cuda_array_interface__";
-  const Tensor& tensor = viewed.tensor;
+  const Tensor tensor = without_idle_reversals(viewed.tensor);
   if (tensor.device().is_cpu()) lacks(interface, tensor, "it is not on a GPU");
   if (runs_backwards(tensor)) {
     lacks(interface, tensor, "negative strides make some of its consumers abort; use DLPack");

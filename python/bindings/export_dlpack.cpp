@@ -30,11 +30,14 @@ bool is_called_by_torch() {
 }
 
 /// Some versions of PyTorch abort on a negative stride. Any library may be handed a bare capsule.
-void check_strides(const Tensor& tensor, bool versioned) {
-  if (runs_backwards(tensor) && (!versioned || is_called_by_torch())) {
+Tensor with_safe_strides(Tensor tensor, bool versioned) {
+  if (!runs_backwards(tensor) || (versioned && !is_called_by_torch())) return tensor;
+  tensor = without_idle_reversals(tensor);
+  if (runs_backwards(tensor)) {
     fail<ExchangeError>("this consumer cannot take the negative strides ", tensor.strides(), " of ",
                         tensor, ": copy it into a contiguous tensor first");
   }
+  return tensor;
 }
 
 /// Keeps our memory from being published or reused under the consumer's work.
@@ -76,13 +79,13 @@ nb::object export_capsule(nb::handle self, nb::handle stream, nb::handle max_ver
   const bool has_stream = !device.is_cpu() && !argument.skips_ordering();
   const Stream consumer = has_stream ? argument.resolve(device).on(device) : Stream();
 
+  const Tensor tensor = copies ? copy_for_export(viewed, device, consumer)
+                               : with_safe_strides(viewed.share(), versioned);
   if (!copies) {
-    check_strides(viewed.tensor, versioned);
     // Some consumers pass -1 for all host memory, though they have no way to wait by themselves.
     if (has_stream || device.is_cpu()) hand_over(viewed.stream, consumer);
     record_consumer(viewed.tensor, consumer);
   }
-  const Tensor tensor = copies ? copy_for_export(viewed, device, consumer) : viewed.share();
   if (!versioned) return make_capsule(with_prompt_release(to_legacy_dlpack(tensor)));
   DLManagedTensorVersioned* managed = with_prompt_release(to_dlpack(tensor));
   if (copies) managed->flags |= DLPACK_FLAG_BITMASK_IS_COPIED;

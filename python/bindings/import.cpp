@@ -106,7 +106,7 @@ Viewed import_by_protocol(const Request& request) {
   for (const Importer& importer : importers) {
     if (request.protocol != Protocol::any && request.protocol != importer.protocol) continue;
     if (auto viewed = try_importer(importer, request)) {
-      if (library == Library::jax) viewed->tensor.make_readonly();
+      if (request.producer.is_immutable) viewed->tensor.make_readonly();
       return *std::move(viewed);
     }
     if (request.protocol == importer.protocol) {
@@ -169,13 +169,14 @@ Viewed import_array(const Request& request) {
   Viewed viewed = import_unordered(request);
   const Device device = viewed.tensor.device();
   if (device.is_cpu() && !viewed.stream) return viewed;
-  const Stream producer = std::exchange(viewed.stream, {});
+  Stream producer = std::exchange(viewed.stream, {});
   if (!request.stream.skips_ordering()) {
     viewed.stream = hand_over(producer, consumer_stream(request.stream, device));
   }
   const Library library = request.producer.library;
   viewed.is_freed_in_order = (library == Library::torch || library == Library::cupy) && producer &&
                              producer == viewed.stream;
+  viewed.producer = producer == viewed.stream ? Stream() : std::move(producer);
   return viewed;
 }
 
@@ -193,8 +194,10 @@ Viewed import_or_copy(nb::handle array, const StreamArgument& stream) {
       return import_array({resolve_torch(array), stream});
     }
   }();
-  if (repairable) viewed = {repair(viewed.share(), *repairable, viewed.stream), viewed.stream};
-  return viewed;
+  if (!repairable) return viewed;
+  Viewed repaired(repair(viewed.share(), *repairable, viewed.stream), viewed.stream);
+  repaired.producer = std::move(viewed.producer);
+  return repaired;
 }
 
 Tensor to_tensor_or_copy(nb::handle array, const Stream& stream) {

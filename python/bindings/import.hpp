@@ -26,6 +26,8 @@ struct Producer {
   bool has_fast_path = false;
   bool is_masked = false;
   const DLPackExchangeAPI* exchange_api = nullptr;
+  /// It must not be written, though its exports do not say so.
+  bool is_immutable = false;
 };
 
 /// Cached by type.
@@ -42,6 +44,10 @@ struct Request {
 };
 
 Viewed import_array(const Request& request);
+/// For an import with no stream named: only a capture keeps that off the default stream.
+inline bool is_in_capture(const Viewed& viewed) {
+  return viewed.stream && viewed.stream != Stream().on(viewed.stream.device());
+}
 /// Takes no fast path, and orders no stream.
 Viewed import_by_protocol(const Request& request);
 /// As `to_tensor_or_copy`.

@@ -50,7 +50,11 @@ Producer study(nb::handle array) {
     const bool plain = type.is(tensor) || type.is(find_class("torch.nn"_name, "Parameter"_name));
     return {Library::torch, plain && api, false, api};
   }
-  if (class_name(array).starts_with("jaxlib.")) return {Library::jax};
+  if (class_name(array).starts_with("jaxlib.")) {
+    return {.library = Library::jax, .is_immutable = true};
+  }
+  // A scalar exports a temporary array, in which a write would be lost.
+  if (derives(type, find_class("numpy"_name, "generic"_name))) return {.is_immutable = true};
   return {Library::other, api != nullptr, false, api};
 }
 

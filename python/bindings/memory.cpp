@@ -26,6 +26,13 @@ nb::object allocate_tensor(nb::handle shape, nb::handle dtype, nb::handle device
   return from_tensor(std::move(tensor), place.is_cpu() ? Stream() : user);
 }
 
+/// With none named, a copy is queued on the default stream, unless that would miss a capture.
+Stream copy_stream(const StreamArgument& argument, const Viewed& to, const Viewed& from) {
+  if (argument.is_named()) return to.stream ? to.stream : from.stream;
+  if (is_in_capture(to)) return to.stream;
+  return is_in_capture(from) ? from.stream : Stream();
+}
+
 void copy_arrays(nb::handle destination, nb::handle source, nb::handle stream) {
   const StreamArgument argument = to_ordering_stream(stream);
   const Viewed to = import_array({destination, argument});
@@ -36,17 +43,17 @@ void copy_arrays(nb::handle destination, nb::handle source, nb::handle stream) {
     copy(to.tensor, from.tensor);
     return;
   }
-  const Stream used = argument.is_named() ? (to.stream ? to.stream : from.stream) : Stream();
+  const Stream used = copy_stream(argument, to, from);
   const Tensor written = to.lend();
   const Tensor read = from.lend();
   {
     const WithoutGil released;
     copy(written, read, used);
   }
-  // A `tb.Tensor` promises that its contents are valid on its own stream.
-  if (to.stream && is_tensor_object(destination) && viewed_by(destination).stream) {
-    hand_over(to.stream, viewed_by(destination).stream);
-  }
+  // A caller that names no stream has none to wait for. And a `tb.Tensor` promises that its
+  // contents are valid on its own.
+  if (!argument.is_named()) hand_back(from.stream, from.producer);
+  if (!argument.is_named() || is_tensor_object(destination)) hand_back(to.stream, to.producer);
 }
 
 }  // namespace

@@ -128,10 +128,19 @@ void send(HeldPublisher& self, nb::handle data, nb::handle stream, nb::handle st
   const StreamArgument argument = to_ordering_stream(stream);
   Device gpu = self.device();
   std::size_t bytes = 0;
+  // If the caller names no stream, it goes on with these, and may overwrite what is being sent.
+  std::vector<Stream> producers;
   const auto import = [&](nb::handle array) {
     const Viewed viewed = import_or_copy(array, argument);
     if (gpu.is_cpu()) gpu = viewed.tensor.device();
     bytes += viewed.tensor.nbytes();
+    if (viewed.stream && !argument.is_named()) {
+      if (is_in_capture(viewed)) {
+        fail<Error>("cannot send ", viewed.tensor, " while its stream is being captured into a ",
+                    "CUDA graph: send it after the replay");
+      }
+      if (viewed.producer) producers.push_back(viewed.producer);
+    }
     return viewed.owner.is(array) ? viewed.lend() : viewed.share();
   };
   const auto publish = [&](const auto& tensors) {
@@ -151,6 +160,7 @@ void send(HeldPublisher& self, nb::handle data, nb::handle stream, nb::handle st
   } else {
     publish(import(data));
   }
+  for (const Stream& producer : producers) hand_back(Stream().on(producer.device()), producer);
   release_dropped_objects();
 }
 
@@ -224,7 +234,7 @@ void bind_publisher(nb::module_& module) {
            "Publishes an array, or a dict of them, of any layout and device, with one copy.\n\n"
            "A contiguous tensor from `allocate` on this publisher's device is not copied, and "
            "becomes read-only. Host memory may be changed once this returns; GPU memory, by later "
-           "work on `stream`. Raises as `loan` does.")
+           "work on `stream`, or on its own stream if none is named. Raises as `loan` does.")
       .def(
           "wait_for_subscribers",
           [](HeldPublisher& self, nb::handle count, nb::handle timeout) {

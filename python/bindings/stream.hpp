@@ -40,4 +40,9 @@ StreamArgument to_ordering_stream(nb::handle stream);
 /// An empty `producer` has no work pending, and an empty `consumer` is the host.
 Stream hand_over(const Stream& producer, const Stream& consumer);
 
+/// Orders later work of `producer` after what `consumer` has queued, if both are streams.
+inline void hand_back(const Stream& consumer, const Stream& producer) {
+  if (consumer && producer) hand_over(consumer, producer);
+}
+
 }  // namespace tensorbus::python

@@ -22,6 +22,8 @@ struct Viewed {
   Tensor tensor;
   /// The stream on which the contents are valid. Empty if no work is known to be pending.
   Stream stream;
+  /// The stream on which its producer goes on working, if that is another.
+  Stream producer;
   nb::object owner;
   /// What else keeps the memory alive, such as a buffer export or a DLPack capsule.
   nb::object keeper;
@@ -73,6 +75,15 @@ inline nb::object make_tensor_object(Viewed&& viewed) {
 
 inline bool runs_backwards(const TensorView& view) {
   return std::ranges::any_of(view.strides(), [](std::int64_t stride) { return stride < 0; });
+}
+
+/// The same elements, with no negative stride on an axis that is never stepped along.
+inline Tensor without_idle_reversals(const Tensor& tensor) {
+  Dims strides = tensor.strides();
+  for (std::size_t axis = 0; axis < tensor.rank(); ++axis) {
+    if (strides[axis] < 0 && (tensor.shape()[axis] == 1 || tensor.size() == 0)) strides[axis] = 1;
+  }
+  return tensor.as_strided(tensor.shape(), strides);
 }
 
 template <class Function, class... Extra>

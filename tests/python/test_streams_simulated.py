@@ -73,6 +73,24 @@ CASES = {
         tb.copy(tensor, source, writer)
         assert is_filled_for(tensor, reader)
     """,
+    "with no stream named, the destination's stream sees a copy": """
+        source, tensor = zeros(), zeros()
+        fill_slowly(source, writer)
+        to = with_cuda_interface(tensor.ptr, (4,), stream=reader.handle)
+        tb.copy(to, with_cuda_interface(source.ptr, (4,), stream=writer.handle))
+        assert is_filled_for(tensor, reader)
+    """,
+    "with no stream named, the source's stream may overwrite what is copied or sent": """
+        sub, pub, copied = tb.Subscriber("t"), tb.Publisher("t", "cuda:0"), zeros()
+        for call in [pub.send, lambda x: tb.copy(copied, x)]:
+            source = zeros()
+            fill_slowly(busy := zeros(), tb.Stream.borrow(1))
+            call(with_cuda_interface(source.ptr, (4,), stream=writer.handle))
+            tb.copy(tb.view_pointer(source.ptr, 4, "float32", device="cuda:0"), ones, writer)
+            tb.Stream.borrow(1).synchronize()
+            writer.synchronize()
+        assert not peek(copied).any() and not peek(sub.receive(5).tensor).any()
+    """,
     "sources are released while the main thread is blocked": """
         import threading
         tensor, sources = zeros(), []
@@ -108,6 +126,14 @@ CASES = {
         view = tb.view(with_cuda_interface(tensor.ptr, (4,), stream=writer.handle))
         assert view.stream == writer and writer.is_capturing
         assert gpu.simulated_gpu_events_created() == 0
+    """,
+    "what a capture has yet to compute is not sent": """
+        import pytest
+        sub, pub, tensor = tb.Subscriber("t"), tb.Publisher("t", "cuda:0"), zeros()
+        gpu.simulated_gpu_set_capturing(ctypes.c_void_p(writer.handle), 1)
+        with pytest.raises(tb.Error, match="being captured"):
+            pub.send(with_cuda_interface(tensor.ptr, (4,), stream=writer.handle))
+        assert sub.receive(0.1) is None
     """,
     "a borrowed stream lives as long as the message": """
         class Foreign:

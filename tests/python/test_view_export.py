@@ -69,6 +69,15 @@ def test_a_reversed_view_is_an_exception_for_torch_never_an_abort():
             consume(view)
 
 
+def test_a_reversed_axis_of_one_element_or_none_hinders_no_consumer():
+    gray = numpy.arange(4.0).reshape(4, 1)
+    for view in [tb.view(gray)[:, ::-1], tb.view(gray[::-1][:0])]:
+        assert_array_equal(torch.from_dlpack(view), view)
+        assert_array_equal(jax.numpy.from_dlpack(view), view)
+    on_gpu = tb.view_pointer(0x7000, (4, 1), "uint8", device="cuda:0")[::2, ::-1]
+    assert on_gpu.__cuda_array_interface__["strides"] == (2, 1)
+
+
 def test_a_received_tensor_goes_to_jax_and_torch_without_a_copy():
     with tb.Subscriber("t") as sub, tb.Publisher("t") as pub:
         pub.send(numpy.arange(64, dtype="float32"))

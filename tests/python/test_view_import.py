@@ -176,6 +176,13 @@ def test_buffers_of_the_standard_library_are_viewed(exporter, dtype, shape, read
     assert bytes(view) == bytes(exporter)
 
 
+@pytest.mark.parametrize("scalar", [numpy.float32(3), ml_dtypes.bfloat16(3)])
+def test_a_numpy_scalar_is_read_only(scalar):
+    assert numpy.asarray(tb.view(scalar)) == 3
+    with pytest.raises(ValueError, match="read-only"):
+        tb.copy(scalar, numpy.zeros((), scalar.dtype))
+
+
 def test_a_viewed_buffer_cannot_be_resized_or_closed():
     growing, mapping = bytearray(4), mmap.mmap(-1, 4096)
     views = [tb.view(growing)[1:], numpy.from_dlpack(tb.view(mapping))]

@@ -133,6 +133,24 @@ def test_a_capture_goes_on_while_views_are_made_and_copied(protocol):
     assert destination.cpu().tolist() == [2, 0] * 128
 
 
+def test_a_copy_with_no_stream_named_joins_torchs_capture():
+    source, destination = zeros(), zeros()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        tb.copy(destination, source.add_(1))
+    graph.replay()
+    graph.replay()
+    assert destination.cpu().tolist() == [2] * 256
+
+
+def test_a_copy_with_no_stream_named_comes_before_later_work_of_torchs_stream(streams):
+    source, destination = zeros(), zeros()
+    fill_slowly(source)
+    with torch.cuda.stream(streams[0]):
+        tb.copy(destination, source)
+    assert sum_seen_by(streams[0], destination) == 256
+
+
 def test_streams_pass_between_libraries(cupy):
     from cuda.core import Device
 
