@@ -124,6 +124,11 @@ HeldLoan loan(HeldPublisher& self, nb::handle shape, nb::handle dtype, nb::handl
 void send(HeldPublisher& self, nb::handle data, nb::handle stream, nb::handle stamp_ns,
           nb::handle frame_id, nb::handle seconds) {
   SendOptions options = to_options(stamp_ns, frame_id);
+  if (nb::isinstance<HeldMessage>(data) && !nb::isinstance<HeldLoan>(data)) {
+    const auto& forwarded = nb::cast<const HeldMessage&>(data);
+    if (stamp_ns.is_none()) options.stamp_ns = forwarded.stamp_ns();
+    if (frame_id.is_none()) options.frame_id = forwarded.frame_id();
+  }
   const Timeout timeout = to_timeout(seconds);
   const StreamArgument argument = to_ordering_stream(stream);
   Device gpu = self.device();

@@ -266,3 +266,18 @@ def test_a_wrong_argument_is_named_and_nothing_is_sent(pub, call, error, words):
     with pytest.raises(error, match=words):
         call(pub)
     assert pub.stats.published == 0
+
+
+def test_a_forwarded_message_keeps_its_stamp_and_frame_unless_others_are_given():
+    with tb.Subscriber("t") as sub, tb.Publisher("t") as pub:
+        pub.send({"a": b"x", "b": b"yz"}, stamp_ns=5, frame_id="cam0")
+        message = sub.receive(1)
+        for given, header in [
+            ({}, (5, "cam0")),
+            ({"stamp_ns": 6}, (6, "cam0")),
+            ({"frame_id": ""}, (5, "")),
+        ]:
+            pub.send(message, **given)
+            forwarded = sub.receive(1)
+            assert (forwarded.stamp_ns, forwarded.frame_id) == header
+            assert (forwarded.names, bytes(forwarded["b"])) == (("a", "b"), b"yz")
