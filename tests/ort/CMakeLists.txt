@@ -60,3 +60,8 @@ endif()
 add_executable(ort_peer EXCLUDE_FROM_ALL peer.cpp)
 target_link_libraries(ort_peer PRIVATE tensorbus onnxruntime_wheel)
 add_dependencies(tests ort_peer)
+
+# The tests build the examples as an outside project. They are declared here so that they are linted.
+add_library(examples OBJECT EXCLUDE_FROM_ALL
+  ${PROJECT_SOURCE_DIR}/examples/cpp/model_node.cpp ${PROJECT_SOURCE_DIR}/examples/cpp/own_session.cpp)
+target_link_libraries(examples PRIVATE tensorbus deps::onnxruntime)
