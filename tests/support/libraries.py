@@ -178,6 +178,7 @@ class Numba(CuPy):
 
 class CudaCore(CuPy):
     name = "cuda.core"
+    cannot_make = ("bfloat16", *CuPy.cannot_make)  # Version 1.2 does not export it.
 
     def lay_out(self, x, layout):
         # Up to 14.2, CuPy's own capsules hold a negative stride as a huge positive one.
