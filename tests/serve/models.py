@@ -25,8 +25,8 @@ TEXTS = {
     "scalar": "(float x) => (float y) { y = Add(x, x) }",
     "odd_outputs": """(float[n, 4] x) => (float[n, 4] x, float[n, 4] y, float[2] constant)
         <float[2] constant = {3, 4}> { y = Add(x, x) }""",
-    "relay": """(float[n, 4] x, float[1, 4] unread) => (float[n, 4] x, float[1, 4] y) {
-        y = Neg(unread)
+    "relay": """(float[n, 4] x, float[1, 4] unread) => (float[n, 4] x, float[n, 4] y) {
+        y = Add(x, unread)
     }""",
     "listed_twice": "(float[n] x) => (int64[1, m] y, int64[1, m] y) { y = NonZero(x) }",
     "endless": """(int64 turns) => (float[1] y) <bool go = {1}, float[1] x = {1}> {

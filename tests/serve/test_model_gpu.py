@@ -94,12 +94,18 @@ def test_a_foreign_array_lives_until_the_stream_has_passed_its_run(tmp_path):
     x, y, memory, owner = on(GPU, rows(2)), on(GPU, rows(2)), on(GPU, rows(1)), set()
     alive = weakref.ref(owner)
     unread = tb.view_pointer(memory.ptr, (1, 4), "float32", device=GPU, owner=owner)
-    pause = ctypes.CDLL(None).usleep
-    gpu.simulated_gpu_launch(ctypes.c_void_p(stream.handle), pause, ctypes.c_void_p(500_000))
+    # The stream stands still until the test lets it go, however slow the machine is.
+    let_go = threading.Event()
+    pause = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: let_go.wait(20) and None)
+    gpu.simulated_gpu_launch(ctypes.c_void_p(stream.handle), pause, None)
     # The simulated provider would wait for the stream, so this asks for nothing that it computes.
     model.run({"x": x, "unread": unread}, {"x": y}, stream)
     del unread, owner
-    assert alive() is not None
+    time.sleep(0.1)
+    model.run({"x": x, "unread": memory}, {"x": y}, stream)  # Lets go of what has finished.
+    was_kept = alive() is not None
+    let_go.set()
+    assert was_kept
     stream.synchronize()
     deadline = time.monotonic() + 10
     while alive() is not None:
