@@ -1,8 +1,5 @@
-#include <memory>
-
-#include "memory/completions.hpp"
-#include "memory/fence.hpp"
 #include "memory/gpu.hpp"
+#include "memory/hold.hpp"
 #include "memory/tracked_storage.hpp"
 #include "tensor/copy_plan.hpp"
 #include "tensor/host_copy.hpp"
@@ -26,30 +23,12 @@ void prepare(const Tensor& tensor, const Stream& stream) {
   if (const auto* segment = storage->segment_at(tensor.data())) (*segment)->pin(stream.device());
 }
 
-Ref<Storage> foreign_storage(const Tensor& tensor) {
-  return TrackedStorage::of(tensor) ? Ref<Storage>() : tensor.storage();
-}
-
-/// Someone else's allocator knows nothing of the stream, so its memory is held until that is done.
 void hold_foreign_memory(const Tensor& destination, const Tensor& source, const Stream& stream) {
-  struct Held {
-    Ref<Storage> destination;
-    Ref<Storage> source;
-    detail::Fence copied;
-  };
-  if (!foreign_storage(destination) && !foreign_storage(source)) return;
-  auto held = std::make_unique<Held>();
-  if (!held->copied.try_add(stream) || held->copied.empty()) return;
-  held->destination = foreign_storage(destination);
-  held->source = foreign_storage(source);
-  detail::watch_completion([watched = held.release()] {
-    try {
-      if (!watched->copied.is_reached()) return false;
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): after a fault nothing more runs.
-    }
-    delete watched;
-    return true;
-  });
+  std::vector<Ref<Storage>> owners;
+  for (const Tensor* side : {&destination, &source}) {
+    if (side->storage() && !TrackedStorage::of(*side)) owners.push_back(side->storage());
+  }
+  detail::hold_until_finished(std::move(owners), stream);
 }
 
 /// Unless the plan is one run of bytes, both sides lie on the stream's device.
