@@ -21,3 +21,8 @@ if(TENSORBUS_HAS_CUDA)
   target_link_libraries(kernels_cuda PUBLIC test_support CUDA::cudart_static)
   add_dependencies(kernels_cuda tensorbus_cuda)
 endif()
+
+add_library(cuda_on_host INTERFACE)
+target_include_directories(cuda_on_host INTERFACE ${PROJECT_SOURCE_DIR}/tests)
+target_compile_options(cuda_on_host INTERFACE -Wno-unknown-pragmas -fno-strict-aliasing)
+tensorbus_add_test(cuda_on_host_test SOURCES cuda_on_host_test.cpp USES cuda_on_host)
