@@ -9,7 +9,8 @@ set(TENSORBUS_DEPS_DIR ${source_root}/.deps/cpp CACHE PATH "Where downloaded dep
 
 macro(tensorbus_declare name)
   cmake_parse_arguments(dep_${name}
-    "" "HEADER;HOLDS;LIBRARY;CONDA;ARCHIVE;SHA256" "SUFFIXES;KEEP" ${ARGV})
+    "" "HEADER;HOLDS;LIBRARY;ARCHIVE;SHA256;BUILD;NEEDS" "CONDA;SUFFIXES;KEEP;OPTIONS" ${ARGV})
+  list(JOIN dep_${name}_CONDA " and " dep_${name}_PACKAGES)
   list(APPEND tensorbus_dependencies ${name})
 endmacro()
 include(${CMAKE_CURRENT_LIST_DIR}/DependencyList.cmake)
@@ -41,7 +42,7 @@ function(_tensorbus_from_conda name scratch root)
   if(NOT conda)
     return()
   endif()
-  message(STATUS "Fetching ${dep_${name}_CONDA} from conda-forge")
+  message(STATUS "Fetching ${dep_${name}_PACKAGES} from conda-forge")
   # ONNX Runtime is packaged only as a CUDA build, which conda refuses on a machine with no GPU.
   execute_process(
     COMMAND ${CMAKE_COMMAND} -E env CONDA_OVERRIDE_CUDA=12.9
@@ -56,6 +57,28 @@ function(_tensorbus_from_conda name scratch root)
     file(COPY ${scratch}/env/${folder}/ DESTINATION ${scratch}/kept/${folder})
   endforeach()
   file(RENAME ${scratch}/kept ${root})
+endfunction()
+
+# A project of its own, since not all of them can be a subfolder of another.
+function(_tensorbus_build name source scratch root)
+  set(needed "")
+  if(dep_${name}_NEEDS)
+    tensorbus_locate(${dep_${name}_NEEDS} needed)
+  endif()
+  message(STATUS "Building ${name}")
+  set(configure -S ${source}/${dep_${name}_BUILD} -B ${scratch}/build ${dep_${name}_OPTIONS}
+    -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=ON -DCMAKE_PREFIX_PATH=${needed}
+    -DCMAKE_INSTALL_PREFIX=${scratch}/built -DCMAKE_INSTALL_LIBDIR=lib)
+  set(build --build ${scratch}/build --target install)
+  foreach(step configure build)
+    execute_process(COMMAND ${CMAKE_COMMAND} ${${step}}
+      RESULT_VARIABLE failed OUTPUT_VARIABLE log ERROR_VARIABLE log)
+    if(failed)
+      message(STATUS "The build failed:\n${log}")
+      return()
+    endif()
+  endforeach()
+  file(RENAME ${scratch}/built ${root})
 endfunction()
 
 function(_tensorbus_from_archive name scratch root)
@@ -73,7 +96,11 @@ function(_tensorbus_from_archive name scratch root)
   endif()
   file(ARCHIVE_EXTRACT INPUT ${scratch}/archive DESTINATION ${scratch}/unpacked)
   file(GLOB top ${scratch}/unpacked/*)
-  file(RENAME ${top} ${root})
+  if(dep_${name}_BUILD)
+    _tensorbus_build(${name} ${top} ${scratch} ${root})
+  else()
+    file(RENAME ${top} ${root})
+  endif()
 endfunction()
 
 # The folder appears by one rename, so an interrupted download is never taken for a whole one.
@@ -89,9 +116,13 @@ function(_tensorbus_download name result)
     endif()
   endforeach()
   if(NOT EXISTS ${root})
+    set(verb unpack)
+    if(dep_${name}_BUILD)
+      set(verb "build and install")
+    endif()
     message(FATAL_ERROR
       "tensorbus needs ${name}, which is not installed and could not be downloaded. Install "
-      "${dep_${name}_CONDA} from conda-forge and add its prefix to CMAKE_PREFIX_PATH, or unpack "
+      "${dep_${name}_PACKAGES} from conda-forge and add its prefix to CMAKE_PREFIX_PATH, or ${verb} "
       "${dep_${name}_ARCHIVE} as ${root}.")
   endif()
   set(${result} ${root} PARENT_SCOPE)
@@ -107,7 +138,7 @@ function(tensorbus_locate name result)
   set(${result} ${root} PARENT_SCOPE)
 endfunction()
 
-# Makes the target `deps::<name>` of a header-only dependency.
+# Makes the target `deps::<name>`. A library that had to be downloaded is installed beside ours.
 function(tensorbus_require name)
   if(TARGET deps::${name})
     return()
@@ -117,6 +148,17 @@ function(tensorbus_require name)
     PATH_SUFFIXES ${dep_${name}_SUFFIXES} NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH NO_CACHE REQUIRED)
   add_library(deps::${name} INTERFACE IMPORTED GLOBAL)
   target_include_directories(deps::${name} INTERFACE ${folder})
+  if(NOT dep_${name}_LIBRARY)
+    return()
+  endif()
+  find_library(library ${dep_${name}_LIBRARY} HINTS ${root}/lib NO_CACHE REQUIRED)
+  target_link_libraries(deps::${name} INTERFACE ${library})
+  if(root STREQUAL "${TENSORBUS_DEPS_DIR}/${name}")
+    # Under the name that the loader asks for, since a wheel cannot hold links.
+    file(REAL_PATH ${library} real)
+    string(REGEX MATCH "lib[^/]+[.]so[.][0-9]+" soname ${real})
+    install(PROGRAMS ${real} DESTINATION lib RENAME ${soname})
+  endif()
 endfunction()
 
 if(CMAKE_SCRIPT_MODE_FILE STREQUAL CMAKE_CURRENT_LIST_FILE)
