@@ -1,9 +1,13 @@
 tensorbus_require(cli11)
+tensorbus_require(jpeg)
 tensorbus_require(nlohmann_json)
+tensorbus_require(png)
 
 add_executable(tensorbus_cli
   cli11.cpp doctor.cpp echo.cpp interrupt.cpp list.cpp main.cpp npy_header.cpp npy.cpp options.cpp
   output.cpp pub.cpp run.cpp saver.cpp top.cpp values.cpp)
+target_sources(tensorbus_cli PRIVATE image.cpp image_jpeg.cpp image_png.cpp tensor_file.cpp)
+target_link_libraries(tensorbus_cli PRIVATE deps::jpeg deps::png)
 set_target_properties(tensorbus_cli PROPERTIES OUTPUT_NAME tensorbus)
 target_include_directories(tensorbus_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
 # CLI11's functions are compiled once, in cli11.cpp. The library does all that must be fast.

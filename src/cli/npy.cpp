@@ -6,8 +6,8 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
-#include <memory>
 
+#include "cli/file.hpp"
 #include "cli/npy_header.hpp"
 #include "tensor/text.hpp"
 #include "tensorbus/error.hpp"
@@ -18,67 +18,38 @@ namespace tensorbus::cli {
 namespace {
 
 using detail::fail;
-using detail::quote;
 
-constexpr std::string_view magic = "\x93NUMPY";
 constexpr std::size_t max_header_bytes = 1 << 20;
-
-struct Closer {
-  void operator()(std::FILE* file) const { std::fclose(file); }
-};
-using File = std::unique_ptr<std::FILE, Closer>;
-
-[[noreturn]] void refuse_other_format(std::string_view start) {
-  if (start.empty()) fail<Error>("it is empty");
-  if (magic.starts_with(start)) fail<Error>("it is cut off inside its header");
-  if (start.starts_with("PK")) {
-    fail<Error>("it is a zip archive, as numpy.savez writes. Unzip it, and name its .npy files");
-  }
-  if (start.starts_with("\x1f\x8b")) fail<Error>("it is compressed. Unpack it with gunzip");
-  if (start.starts_with("\x80")) fail<Error>("it is a pickle. Save the array with numpy.save");
-  fail<Error>("it is not a .npy file. Save the array with numpy.save");
-}
 
 /// An open file, past its header.
 class NpyReader {
  public:
-  NpyReader(const std::string& path, std::optional<DType> raw_dtype)
-      : file_(std::fopen(path.c_str(), "rbe")) {
-    if (!file_) fail<Error>(std::strerror(errno));
+  NpyReader(std::FILE* file, std::optional<DType> raw_dtype) : file_(file) {
     header_ = parse_npy_header(read_header_text(), raw_dtype);
     bytes_ = byte_count(header_.shape, header_.dtype);
     struct stat status{};
-    if (fstat(fileno(file_.get()), &status) == 0 && S_ISREG(status.st_mode)) {
-      check_length(status.st_size - ftello(file_.get()));
+    if (fstat(fileno(file_), &status) == 0 && S_ISREG(status.st_mode)) {
+      check_length(status.st_size - ftello(file_));
     }
   }
 
   Tensor read_array() {
     Tensor stored = allocate(header_.shape, header_.dtype);
     auto* data = static_cast<char*>(stored.mutable_data());
-    const std::size_t count = read(data, bytes_);
-    check_length(count + (std::fgetc(file_.get()) != EOF));
+    const std::size_t count = read_some(file_, data, bytes_);
+    check_length(count + (std::fgetc(file_) != EOF));
     if (header_.foreign_byte_order) swap_bytes(data);
     return header_.fortran_order ? to_row_major(stored) : stored;
   }
 
  private:
-  std::size_t read(char* data, std::size_t size) {
-    const std::size_t count = size > 0 ? std::fread(data, 1, size, file_.get()) : 0;
-    if (std::ferror(file_.get())) fail<Error>(std::strerror(errno));
-    return count;
-  }
-
   std::string read_header_part(std::size_t size) {
     std::string text(size, '\0');
-    if (read(text.data(), size) < size) fail<Error>("it is cut off inside its header");
+    if (read_some(file_, text.data(), size) < size) fail<Error>("it is cut off inside its header");
     return text;
   }
 
   std::string read_header_text() {
-    std::string start(magic.size(), '\0');
-    start.resize(read(start.data(), start.size()));
-    if (start != magic) refuse_other_format(start);
     const int version = static_cast<unsigned char>(read_header_part(2)[0]);
     if (version < 1 || version > 3) {
       fail<Error>("it has version ", version, " of the .npy format; versions 1 to 3 are known");
@@ -119,36 +90,27 @@ class NpyReader {
     return result;
   }
 
-  File file_;
+  std::FILE* file_;
   NpyHeader header_;
   std::size_t bytes_ = 0;
 };
 
-template <class Action>
-auto naming_the_file(const char* verb, const std::string& path, Action action) {
-  try {
-    return action();
-  } catch (const Error& cause) {
-    fail<Error>("cannot ", verb, ' ', quote(path), ": ", cause.what());
-  }
-}
-
 /// Version 1, padded so that the data starts at a multiple of 64 bytes.
 std::string preamble(const TensorView& tensor) {
   std::string text = format_npy_header(tensor.shape(), tensor.dtype());
-  text.append(63 - (magic.size() + 4 + text.size()) % 64, ' ') += '\n';
-  return detail::concat(magic, '\1', '\0', static_cast<char>(text.size() % 256),
+  text.append(63 - (npy_magic.size() + 4 + text.size()) % 64, ' ') += '\n';
+  return detail::concat(npy_magic, '\1', '\0', static_cast<char>(text.size() % 256),
                         static_cast<char>(text.size() / 256), text);
 }
 
 }  // namespace
 
-Tensor load_npy(const std::string& path, std::optional<DType> raw_dtype) {
-  return naming_the_file("read", path, [&] { return NpyReader(path, raw_dtype).read_array(); });
+Tensor read_npy(std::FILE* file, std::optional<DType> raw_dtype) {
+  return NpyReader(file, raw_dtype).read_array();
 }
 
-void check_npy(const std::string& path, std::optional<DType> raw_dtype) {
-  naming_the_file("read", path, [&] { const NpyReader reader(path, raw_dtype); });
+void check_npy(std::FILE* file, std::optional<DType> raw_dtype) {
+  const NpyReader reader(file, raw_dtype);
 }
 
 bool save_npy(const std::string& path, const TensorView& tensor) {

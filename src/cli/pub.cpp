@@ -5,8 +5,8 @@
 
 #include "cli/commands.hpp"
 #include "cli/interrupt.hpp"
-#include "cli/npy.hpp"
 #include "cli/options.hpp"
+#include "cli/tensor_file.hpp"
 #include "tensor/text.hpp"
 #include "tensorbus/error.hpp"
 #include "tensorbus/ort/backends.hpp"
@@ -28,20 +28,20 @@ struct Arguments {
   bool loop = false;
 };
 
-/// A file that is known to be sound. It is read each time that it is sent, so that memory does not
+/// A file that has been checked. It is read each time that it is sent, so that memory does not
 /// grow with the number of files; only a pipe, which can be read once, is kept.
 class Source {
  public:
   Source(std::string path, std::optional<DType> dtype) : path_(std::move(path)), dtype_(dtype) {
     std::error_code ignored;
     if (std::filesystem::is_regular_file(path_, ignored)) {
-      check_npy(path_, dtype_);
+      check_tensor_file(path_, dtype_);
     } else {
-      kept_ = load_npy(path_, dtype_);
+      kept_ = load_tensor_file(path_, dtype_);
     }
   }
 
-  Tensor read() const { return kept_ ? *kept_ : load_npy(path_, dtype_); }
+  Tensor read() const { return kept_ ? *kept_ : load_tensor_file(path_, dtype_); }
 
  private:
   std::string path_;
@@ -63,8 +63,13 @@ void pub(const Arguments& arguments) {
   std::optional<DType> dtype;
   if (!arguments.dtype.empty()) dtype = DType::from_name(arguments.dtype);
   std::vector<Source> sources;
-  sources.reserve(arguments.files.size());
-  for (const std::string& path : arguments.files) sources.emplace_back(path, dtype);
+  for (const std::string& path : arguments.files) {
+    std::error_code ignored;
+    const bool is_folder = std::filesystem::is_directory(path, ignored);
+    for (const std::string& file : is_folder ? tensor_files_in(path) : std::vector{path}) {
+      sources.emplace_back(file, dtype);
+    }
+  }
 
   const Stream stream = Stream::create(device);
   Publisher publisher(arguments.topic, {.device = device});
@@ -90,7 +95,7 @@ void add_pub(CLI::App& app) {
   const auto arguments = std::make_shared<Arguments>();
   CLI::App& command = *app.add_subcommand("pub", "Publish files, one message each");
   command.add_option("topic", arguments->topic)->type_name("TOPIC")->required();
-  command.add_option("files", arguments->files, "NumPy's .npy files")
+  command.add_option("files", arguments->files, "JPEG, PNG or .npy files, or folders of them")
       ->type_name("FILE")
       ->required();
   command

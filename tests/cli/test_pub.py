@@ -87,7 +87,7 @@ REFUSED = {
     "dates": saved(numpy.array(["2020-01-01"], "datetime64[D]")),
     "Name their type with --dtype": saved(numpy.zeros(2, ml_dtypes.bfloat16)),
     "numpy.savez": zipped(),
-    "not a .npy file": b"1,2,3\n4,5,6\n",
+    "not a .npy, JPEG or PNG file": b"1,2,3\n4,5,6\n",
     "version 4": b"\x93NUMPY\4\0" + bytes(64),
     "claims 4294967295 bytes": b"\x93NUMPY\2\0\xff\xff\xff\xff",
     "expected an extent": with_header("{'descr': 'u1', 'fortran_order': False, 'shape': (-1,)}"),

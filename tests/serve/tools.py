@@ -41,7 +41,8 @@ def assert_same(tensor, expected):
 
 def tensorbus(*arguments, **keywords):
     command = [TENSORBUS, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **keywords)
+    keywords = {"capture_output": True, "text": True, "timeout": PATIENCE} | keywords
+    return subprocess.run(command, **keywords)
 
 
 @contextlib.contextmanager
