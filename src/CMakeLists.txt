@@ -17,4 +17,5 @@ install(TARGETS tensorbus LIBRARY DESTINATION lib)
 add_library(tensorbus_internals STATIC EXCLUDE_FROM_ALL)
 target_link_libraries(tensorbus_internals PUBLIC tensorbus_bus tensorbus_memory tensorbus_tensor)
 
+add_subdirectory(ros)
 add_subdirectory(cli)
