@@ -12,7 +12,7 @@ set(sources
   convert.cpp dtype.cpp errors.cpp export_array.cpp export_dlpack.cpp gil.cpp import.cpp
   import_dlpack.cpp import_interface.cpp import_libraries.cpp import_torch.cpp keeper.cpp
   memory.cpp message.cpp module.cpp publisher.cpp stream.cpp subscriber.cpp tensor_methods.cpp
-  tensor_object.cpp topics.cpp view.cpp)
+  tensor_object.cpp topics.cpp view.cpp vision.cpp)
 list(APPEND sources model.cpp model_conversions.cpp)
 list(TRANSFORM sources PREPEND bindings/)
 

@@ -1,6 +1,7 @@
 add_subdirectory(tensor)
 add_subdirectory(memory)
 add_subdirectory(bus)
+add_subdirectory(vision)
 add_subdirectory(serve)
 
 # All parts make one shared library, so that everything in a process shares one state.

@@ -1,10 +1,13 @@
 // The table of memory/plugin_abi.h, on the CUDA driver.
 
 #include <cstring>
+#include <memory>
 
 #include "blocks.hpp"
 #include "driver.hpp"
+#include "graph.hpp"
 #include "strided_copy.hpp"
+#include "vision.hpp"
 
 namespace tensorbus::cuda {
 namespace {
@@ -45,9 +48,15 @@ void pin(int device, void* data, std::size_t size, bool readonly) {
                                       : CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED)) {
     return;
   }
-  const unsigned flags =
-      CU_MEMHOSTREGISTER_PORTABLE | (readonly ? CU_MEMHOSTREGISTER_READ_ONLY : 0);
+  const unsigned flags = CU_MEMHOSTREGISTER_PORTABLE |
+                         (readonly ? CU_MEMHOSTREGISTER_READ_ONLY : CU_MEMHOSTREGISTER_DEVICEMAP);
   check(cuMemHostRegister(data, size, flags), "cuMemHostRegister");
+}
+
+void* address_of_pinned(void* data) {
+  CUdeviceptr address = 0;
+  check(cuMemHostGetDevicePointer(&address, data, 0), "cuMemHostGetDevicePointer");
+  return reinterpret_cast<void*>(address);
 }
 
 int device_of_stream(CUstream stream) {
@@ -166,6 +175,51 @@ constexpr TensorbusMemoryPlugin plugin{
     .copy_strided =
         [](int device, const TensorbusStridedCopy* copy, uintptr_t stream) {
           return guarded_on(device, [&] { launch_strided_copy(*copy, as_stream(stream)); });
+        },
+    .address_of_pinned =
+        [](int device, void* data, void** address) {
+          return guarded_on(device, [&] { *address = address_of_pinned(data); });
+        },
+    .launch =
+        [](int device, const TensorbusKernel* kernel, uintptr_t stream, void** node) {
+          return guarded_on(device, [&] {
+            launch_kernel(*kernel, as_stream(stream));
+            if (node) *node = last_captured_node(as_stream(stream));
+          });
+        },
+    .begin_capture =
+        [](int device, uintptr_t stream) {
+          return guarded_on(device, [&] {
+            load_kernels();
+            begin_capture(as_stream(stream));
+          });
+        },
+    .end_capture =
+        [](int device, uintptr_t stream, void** graph) {
+          return guarded_on(device, [&] {
+            auto captured = std::make_unique<Graph>(as_stream(stream));
+            if (!graph) return;
+            captured->instantiate();
+            *graph = captured.release();
+          });
+        },
+    .repoint =
+        [](int device, void* graph, void* node, const TensorbusKernel* kernel) {
+          return guarded_on(device, [&] {
+            repoint_kernel(*kernel, static_cast<Graph*>(graph)->executable(),
+                           static_cast<CUgraphNode>(node));
+          });
+        },
+    .launch_graph =
+        [](int device, void* graph, uintptr_t stream) {
+          return guarded_on(device, [&] {
+            check(cuGraphLaunch(static_cast<Graph*>(graph)->executable(), as_stream(stream)),
+                  "cuGraphLaunch");
+          });
+        },
+    .destroy_graph =
+        [](int device, void* graph) {
+          guarded_on(device, [&] { delete static_cast<Graph*>(graph); });
         },
 };
 

@@ -19,6 +19,7 @@ NB_MODULE(_core, module) {
   bind_message(module);
   bind_publisher(module);
   bind_subscriber(module);
+  bind_vision(module);
   bind_model(module);
   bind_conversions(module);
 }

@@ -15,6 +15,7 @@ void bind_topics(nanobind::module_& module);
 void bind_message(nanobind::module_& module);
 void bind_publisher(nanobind::module_& module);
 void bind_subscriber(nanobind::module_& module);
+void bind_vision(nanobind::module_& module);
 void bind_model(nanobind::module_& module);
 void bind_conversions(nanobind::module_& module);
 

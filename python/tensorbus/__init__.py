@@ -3,6 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
+from tensorbus import vision
 from tensorbus._core import (
     BackendInfo,
     ClosedError,
@@ -67,6 +68,7 @@ __all__ = [
     "topics",
     "view",
     "view_pointer",
+    "vision",
     "wait_any",
     "with_views",
 ]

@@ -421,5 +421,6 @@ class Model:
     @property
     def stats(self) -> ModelStats: ...
 
-# The compiled part of `tensorbus.ort`.
+# The compiled parts of `tensorbus.ort` and `tensorbus.vision`.
 _ort: Any
+_vision: Any

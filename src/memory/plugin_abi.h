@@ -7,11 +7,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "memory/plugin_kernels.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-#define TENSORBUS_PLUGIN_ABI 1
+#define TENSORBUS_PLUGIN_ABI 2
 #define TENSORBUS_PLUGIN_ENTRY "tensorbus_memory_plugin"
 #define TENSORBUS_PLUGIN_MAX_RANK 64
 
@@ -72,6 +74,20 @@ typedef struct TensorbusMemoryPlugin {
   TensorbusFailure (*copy)(int device, void* destination, const void* source, size_t size,
                            uintptr_t stream);
   TensorbusFailure (*copy_strided)(int device, const TensorbusStridedCopy* copy, uintptr_t stream);
+
+  /* Where kernels find host memory that was pinned for writing. */
+  TensorbusFailure (*address_of_pinned)(int device, void* data, void** address);
+  /* `node` is null, unless the stream is being captured and the caller wants the kernel's node. */
+  TensorbusFailure (*launch)(int device, const TensorbusKernel* kernel, uintptr_t stream,
+                             void** node);
+
+  TensorbusFailure (*begin_capture)(int device, uintptr_t stream);
+  /* The capture is over even if this fails. With a null `graph` it is thrown away. */
+  TensorbusFailure (*end_capture)(int device, uintptr_t stream, void** graph);
+  /* Gives a node other work of the same kind, from the next launch on. */
+  TensorbusFailure (*repoint)(int device, void* graph, void* node, const TensorbusKernel* kernel);
+  TensorbusFailure (*launch_graph)(int device, void* graph, uintptr_t stream);
+  void (*destroy_graph)(int device, void* graph);
 } TensorbusMemoryPlugin;
 
 __attribute__((visibility("default"))) const TensorbusMemoryPlugin* tensorbus_memory_plugin(void);

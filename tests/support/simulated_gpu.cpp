@@ -5,64 +5,23 @@
 
 #include <algorithm>
 #include <atomic>
-#include <condition_variable>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
-#include <thread>
 #include <vector>
 
 #include "memory/plugin_abi.h"
+#include "support/simulated_queue.hpp"
+#include "support/simulated_vision.hpp"
 
 namespace {
 
-/// Never destroyed, since events may refer to it.
-class Queue {
- public:
-  void launch(std::function<void()> work) {
-    const std::lock_guard lock(mutex_);
-    waiting_.push_back(std::move(work));
-    if (launched_++ == finished_) std::thread([this] { drain(); }).detach();
-  }
-  std::uint64_t launched() {
-    const std::lock_guard lock(mutex_);
-    return launched_;
-  }
-  bool has_finished(std::uint64_t count) {
-    const std::lock_guard lock(mutex_);
-    return finished_ >= count;
-  }
-  void await(std::uint64_t count) {
-    std::unique_lock lock(mutex_);
-    progress_.wait(lock, [&] { return finished_ >= count; });
-  }
-
-  std::atomic<bool> capturing{false};
-  int device = 0;
-
- private:
-  void drain() {
-    std::unique_lock lock(mutex_);
-    while (!waiting_.empty()) {
-      const auto work = std::move(waiting_.front());
-      waiting_.pop_front();
-      lock.unlock();
-      work();
-      lock.lock();
-      ++finished_;
-      progress_.notify_all();
-    }
-  }
-
-  std::mutex mutex_;
-  std::condition_variable progress_;
-  std::deque<std::function<void()>> waiting_;
-  std::uint64_t launched_ = 0;
-  std::uint64_t finished_ = 0;
-};
+using tensorbus::testing::Queue;
+using tensorbus::testing::SimulatedGraph;
 
 struct Event {
   Queue* queue = nullptr;
@@ -125,6 +84,10 @@ void copy_axes(std::byte* to, const std::byte* from, std::size_t item,
   for (std::int64_t i = 0; i < axis.extent; ++i) {
     copy_axes(to + i * axis.to_stride, from + i * axis.from_stride, item, axes, depth + 1);
   }
+}
+
+std::function<void()> work_of(const TensorbusKernel& kernel) {
+  return [kernel] { tensorbus::testing::run_on_host(kernel); };
 }
 
 constexpr TensorbusMemoryPlugin plugin{
@@ -226,6 +189,39 @@ constexpr TensorbusMemoryPlugin plugin{
           });
           return health();
         },
+    .address_of_pinned = [](int, void* data, void** address) -> TensorbusFailure {
+      *address = data;
+      return nullptr;
+    },
+    .launch =
+        [](int, const TensorbusKernel* kernel, uintptr_t stream, void** node) {
+          queue_of(stream).launch(work_of(*kernel));
+          if (node) *node = queue_of(stream).last_recorded();
+          return health();
+        },
+    .begin_capture = [](int, uintptr_t stream) -> TensorbusFailure {
+      if (queue_of(stream).capturing) return "the stream is being captured already";
+      queue_of(stream).record_into(new SimulatedGraph);
+      return nullptr;
+    },
+    .end_capture = [](int, uintptr_t stream, void** graph) -> TensorbusFailure {
+      std::unique_ptr<SimulatedGraph> recorded(queue_of(stream).record_into(nullptr));
+      if (graph) *graph = recorded.release();
+      return nullptr;
+    },
+    .repoint =
+        [](int, void*, void* node, const TensorbusKernel* kernel) {
+          *static_cast<std::function<void()>*>(node) = work_of(*kernel);
+          return health();
+        },
+    .launch_graph =
+        [](int, void* graph, uintptr_t stream) {
+          for (const auto& node : *static_cast<SimulatedGraph*>(graph)) {
+            queue_of(stream).launch(node);
+          }
+          return health();
+        },
+    .destroy_graph = [](int, void* graph) { delete static_cast<SimulatedGraph*>(graph); },
 };
 
 }  // namespace

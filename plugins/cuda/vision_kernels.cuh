@@ -1,0 +1,201 @@
+// The kernels of `vision`. Their arithmetic is the host's, from the headers of src/vision.
+#pragma once
+
+#include "teams.cuh"
+#include "vision/candidates.hpp"
+#include "vision/sampling.hpp"
+
+namespace tensorbus::cuda {
+
+using namespace vision;
+
+constexpr int vision_threads = 256;
+constexpr int suppression_threads = 1024;
+
+/// As many of the input's columns as one block can feed, with a column of the frame to a thread.
+__host__ __device__ inline int columns_per_block(const TensorbusAxisMap& x) {
+  const std::int64_t fed = std::int64_t{vision_threads - 2} * x.target_size / x.source_size - 1;
+  return fed < 1 ? 1 : fed > vision_threads ? vision_threads : static_cast<int>(fed);
+}
+
+__device__ inline Colour blend_rows(const TensorbusPreprocess& job, const Window& rows, int x) {
+  Colour sum{};
+  for (int tap = 0; tap < rows.count; ++tap) {
+    const Colour pixel =
+        pixel_at(job.frame, job.x.source_begin + x, job.y.source_begin + rows.first + tap);
+    sum.add(pixel, rows.weight(tap));
+  }
+  return sum;
+}
+
+/// A block makes a piece of one row. It blends the frame's rows into shared memory, reading them in
+/// order, and then blends those columns.
+__global__ void __launch_bounds__(vision_threads)
+    preprocess_kernel(const __grid_constant__ TensorbusKernel kernel) {
+  __shared__ Colour blended[vision_threads];
+  const TensorbusPreprocess& job = kernel.preprocess;
+  const int thread = Block::first();
+  const int y = static_cast<int>(blockIdx.y);
+  const int width = columns_per_block(job.x);
+  const int begin = static_cast<int>(blockIdx.x) * width;
+  const int end = smaller(begin + width, job.x.input_size);
+  const int x = begin + thread;
+  const int shown_begin = larger(begin, job.x.target_begin);
+  const int shown_end = smaller(end, job.x.target_begin + job.x.target_size);
+
+  Colour colour{job.pad, job.pad, job.pad};
+  if (shown_begin < shown_end && is_shown(job.y, y)) {
+    const bool is_mine = x >= shown_begin && x < shown_end;
+    const Window rows = window_at(job.y, job.filter, y);
+    const Window columns = is_mine ? window_at(job.x, job.filter, x) : Window{};
+    const int span_begin = window_at(job.x, job.filter, shown_begin).first;
+    const int span_end = window_at(job.x, job.filter, shown_end - 1).end();
+    if (is_mine) colour = {};
+    for (int chunk = span_begin; chunk < span_end; chunk += vision_threads) {
+      if (chunk + thread < span_end) blended[thread] = blend_rows(job, rows, chunk + thread);
+      __syncthreads();
+      const int last = smaller(columns.end(), chunk + vision_threads);
+      for (int column = larger(columns.first, chunk); column < last; ++column) {
+        colour.add(blended[column - chunk], columns.weight(column - columns.first));
+      }
+      __syncthreads();
+    }
+  }
+  if (x >= end) return;
+
+  const std::int64_t at = y * job.input.strides[1] + x * job.input.strides[2];
+  const auto store = [&](int channel, float value) {
+    store_number(job.input, at + channel * job.input.strides[0],
+                 value * job.gain[channel] + job.bias[channel]);
+  };
+  if (job.channels == 1) return store(0, luma(colour.red, colour.green, colour.blue));
+  store(0, colour.red);
+  store(1, colour.green);
+  store(2, colour.blue);
+}
+
+/// A block to a row. Each round finds the best of what ranks below the last round's.
+__global__ void __launch_bounds__(vision_threads)
+    top_k_kernel(const __grid_constant__ TensorbusKernel kernel) {
+  const TensorbusTopK& job = kernel.top_k;
+  const int index = static_cast<int>(blockIdx.x);
+  if (index >= job.rows) return;
+  const Row row = row_of(job.logits, index, job.classes);
+  Rank found = best_of<Block>(row);
+  const Softmax softmax = job.softmax ? softmax_of<Block>(row, score_of(found)) : Softmax{};
+  for (int place = 0;;) {
+    if (Block::first() == 0) store_ranked(job, index, place, found, softmax);
+    if (++place == job.k) return;
+    found = best_of<Block>(row, found);
+  }
+}
+
+/// A thread to a pixel of the mask.
+__global__ void __launch_bounds__(vision_threads)
+    argmax_kernel(const __grid_constant__ TensorbusKernel kernel) {
+  const TensorbusArgmax& job = kernel.argmax;
+  const int x = static_cast<int>(blockIdx.x) * vision_threads + Block::first();
+  const int y = static_cast<int>(blockIdx.y);
+  if (x >= job.width) return;
+  const int across = cell_at(job.x, job.cells_across, x);
+  const int down = cell_at(job.y, job.cells_down, y);
+  int label = job.outside;
+  if (across >= 0 && down >= 0) {
+    const TensorbusArray& logits = job.logits;
+    const Row cell{logits.data, logits.element,
+                   down * logits.strides[1] + across * logits.strides[2], logits.strides[0],
+                   job.classes};
+    const Rank best = best_of<Alone>(cell);
+    label = mask_label(score_of(best), index_of(best), job.classes);
+  }
+  store_label(job.mask, y * job.mask.strides[0] + x * job.mask.strides[1], label);
+}
+
+/// Adjacent threads should read adjacent scores: a warp to a candidate if those are its classes.
+__host__ __device__ inline int threads_per_candidate(const TensorbusDetect& job) {
+  return job.class_scores.strides[1] == 1 && job.classes > 4 ? 32 : 1;
+}
+
+__global__ void __launch_bounds__(vision_threads)
+    score_boxes_kernel(const __grid_constant__ TensorbusKernel kernel) {
+  const TensorbusDetect& job = kernel.detect;
+  const int team = threads_per_candidate(job);
+  const int index = (static_cast<int>(blockIdx.x) * vision_threads + Block::first()) / team;
+  if (index >= job.candidates) return;
+  if (team == 1) {
+    job.scored[index] = score_candidate<Alone>(job, index);
+    return;
+  }
+  const TensorbusCandidate candidate = score_candidate<Warp>(job, index);
+  if (Warp::first() == 0) job.scored[index] = candidate;
+}
+
+/// One block. Each round keeps the best candidate still alive and strikes out those under it, so
+/// nothing is sorted. A thread lists its own living candidates, in its own places of `alive`.
+__global__ void __launch_bounds__(suppression_threads)
+    suppress_boxes_kernel(const __grid_constant__ TensorbusKernel kernel) {
+  const TensorbusDetect& job = kernel.detect;
+  const int thread = Block::first();
+  int list_end = thread;
+  Rank best = no_rank;
+  const auto keep_alive = [&](int index, float score) {
+    job.alive[list_end] = index;
+    list_end += suppression_threads;
+    best = larger(best, rank_of(score, index));
+  };
+  for (int index = thread; index < job.candidates; index += suppression_threads) {
+    if (job.scored[index].label >= 0) keep_alive(index, job.scored[index].score);
+  }
+
+  int count = 0;
+  for (; count < job.capacity; ++count) {
+    best = Block::combine(best, Larger{});
+    if (best == no_rank) break;
+    const int winner = index_of(best);
+    const TensorbusCandidate kept = job.scored[winner];
+    if (thread == 0) store_detection(job, count, kept);
+    const int old_end = list_end;
+    list_end = thread;
+    best = no_rank;
+    for (int place = thread; place < old_end; place += suppression_threads) {
+      const int index = job.alive[place];
+      const TensorbusCandidate other = job.scored[index];
+      if (index != winner && !suppresses(job, kept, other)) keep_alive(index, other.score);
+    }
+  }
+  if (thread == 0) store_label(job.count, 0, count);
+}
+
+using KernelFunction = void (*)(TensorbusKernel);
+/// In the order of `TensorbusKernelKind`.
+const KernelFunction kernel_functions[] = {preprocess_kernel, top_k_kernel, argmax_kernel,
+                                           score_boxes_kernel, suppress_boxes_kernel};
+
+struct Launch {
+  dim3 grid;
+  dim3 threads = vision_threads;
+};
+
+/// The grid is never empty, since a graph's node cannot be left out of a launch.
+inline Launch plan_launch(const TensorbusKernel& kernel) {
+  const auto blocks = [](int items, int per_block) {
+    return static_cast<unsigned>(items < 1 ? 1 : (items - 1) / per_block + 1);
+  };
+  switch (kernel.kind) {
+    case TENSORBUS_PREPROCESS: {
+      const TensorbusPreprocess& job = kernel.preprocess;
+      return {dim3(blocks(job.x.input_size, columns_per_block(job.x)), job.y.input_size)};
+    }
+    case TENSORBUS_TOP_K:
+      return {blocks(kernel.top_k.rows, 1)};
+    case TENSORBUS_ARGMAX:
+      return {dim3(blocks(kernel.argmax.width, vision_threads), kernel.argmax.height)};
+    case TENSORBUS_SCORE_BOXES:
+      return {
+          blocks(kernel.detect.candidates, vision_threads / threads_per_candidate(kernel.detect))};
+    default:
+      return {1, suppression_threads};
+  }
+}
+
+}  // namespace tensorbus::cuda

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "tensorbus/vision.hpp"
+#include "vision/rows.hpp"
+
+namespace tensorbus::vision {
+
+/// `preprocess`, with a choice of the host's inner loops.
+Geometry preprocess_with(const RowKernels& kernels, const Tensor& input, const Tensor& frame,
+                         const PreprocessOptions& options, const Stream& stream);
+
+}  // namespace tensorbus::vision
