@@ -27,9 +27,17 @@ if(TENSORBUS_WERROR)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Werror>")
 endif()
 if(TENSORBUS_SANITIZE)
-  add_compile_options(-fsanitize=${TENSORBUS_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  add_compile_options(-fsanitize=${TENSORBUS_SANITIZE} -fno-sanitize-recover=all -g1)
   add_link_options(-fsanitize=${TENSORBUS_SANITIZE})
 endif()
+
+# tensorbus_precompile(<target> [<further header>...])
+function(tensorbus_precompile target)
+  if(TENSORBUS_SANITIZE)
+    target_precompile_headers(${target}
+      PRIVATE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/standard_headers.hpp ${ARGN})
+  endif()
+endfunction()
 
 find_program(TENSORBUS_CCACHE ccache)
 if(TENSORBUS_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)

@@ -22,6 +22,10 @@ function(tensorbus_add_test name)
   add_executable(${name} EXCLUDE_FROM_ALL ${test_SOURCES})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name} PRIVATE ${test_USES} GTest::gtest_main)
+  list(LENGTH test_SOURCES files)
+  if(files GREATER 2)
+    tensorbus_precompile(${name} <gtest/gtest.h>)
+  endif()
   add_dependencies(tests ${name})
   gtest_discover_tests(${name}
     TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES

@@ -4,9 +4,9 @@ set -euo pipefail
 
 # One version, since others format differently; this one also skips system headers, for speed.
 llvm=22
-for tool in clang-format clang-tidy; do
+for tool in clang++ clang-format clang-tidy; do
   command -v $tool-$llvm > /dev/null || {
-    echo "./dev lint needs $tool-$llvm: apt-get install clang-format-$llvm clang-tidy-$llvm" >&2
+    echo "./dev lint needs $tool-$llvm: apt-get install clang-$llvm clang-format-$llvm clang-tidy-$llvm" >&2
     exit 1
   }
 done
@@ -19,6 +19,11 @@ python -m ruff check || status=1
 python -m ruff format --check || status=1
 python -m mypy || status=1
 files '\.(cpp|hpp|h|cu|cuh)$' | xargs -r clang-format-$llvm --dry-run --Werror || status=1
+
+# A precompiled header must be made with the flags that it is used with.
+flags=(-std=c++20 -O0 -fPIC -fvisibility=hidden -fvisibility-inlines-hidden -fno-semantic-interposition)
+clang++-$llvm "${flags[@]}" -fpch-instantiate-templates cmake/standard_headers.hpp -o build/dev/lint.pch
+flags+=(-include-pch "$PWD/build/dev/lint.pch" -Wno-unknown-warning-option -Wno-error)
 # clang-tidy needs a file's flags, so a plugin is checked only where its compiler is installed.
 files '\.cpp$' | while read -r file; do
   if grep -qF "\"$PWD/$file\"" build/dev/compile_commands.json; then
@@ -27,5 +32,5 @@ files '\.cpp$' | while read -r file; do
     echo "clang-tidy skips $file: it is not part of this build" >&2
   fi
 done | xargs -r -n 1 -P "$(nproc)" clang-tidy-$llvm -p build/dev --quiet \
-  --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-error || status=1
+  "${flags[@]/#/--extra-arg=}" || status=1
 exit $status

@@ -1,3 +1,6 @@
+# Tests are not timed, and optimising them fully would take longer than running them does.
+add_compile_options($<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-O1>)
+
 # One folder of tests for each part.
 add_subdirectory(support)
 add_subdirectory(memory)

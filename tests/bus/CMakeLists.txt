@@ -1,6 +1,7 @@
 # These run twice: on the simulated GPU, and on a real one.
 add_library(bus_stream_tests OBJECT EXCLUDE_FROM_ALL chaos.cpp chaos_workers.cpp streams_test.cpp)
 target_link_libraries(bus_stream_tests PUBLIC test_support)
+tensorbus_precompile(bus_stream_tests <gtest/gtest.h>)
 
 tensorbus_add_test(bus_test
   SOURCES
