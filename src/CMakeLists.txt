@@ -12,6 +12,7 @@ target_link_libraries(tensorbus PRIVATE ${parts} PUBLIC deps::dlpack)
 target_include_directories(tensorbus PUBLIC ${PROJECT_SOURCE_DIR}/include)
 # Its threads run until the process ends, so it must never be unloaded.
 target_link_options(tensorbus PRIVATE LINKER:-z,nodelete)
+target_link_options(tensorbus PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 install(TARGETS tensorbus LIBRARY DESTINATION lib)
 
 # The bus and what lies under it, with their internals visible, for tests.

@@ -4,14 +4,10 @@
 cmake_minimum_required(VERSION 3.25)
 project(tensorbus_examples LANGUAGES CXX)
 
-find_package(tensorbus REQUIRED)
+find_package(tensorbus REQUIRED COMPONENTS ort)
 
 add_executable(model_node model_node.cpp)
 target_link_libraries(model_node PRIVATE tensorbus::tensorbus)
 
-find_path(ONNXRUNTIME_INCLUDE onnxruntime_cxx_api.h
-  PATH_SUFFIXES onnxruntime onnxruntime/core/session REQUIRED)
-find_library(ONNXRUNTIME_LIBRARY NAMES onnxruntime libonnxruntime.so.1 REQUIRED)
 add_executable(own_session own_session.cpp)
-target_include_directories(own_session SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE})
-target_link_libraries(own_session PRIVATE tensorbus::tensorbus ${ONNXRUNTIME_LIBRARY})
+target_link_libraries(own_session PRIVATE tensorbus::ort)

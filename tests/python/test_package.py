@@ -71,7 +71,7 @@ def test_backends_lists_the_cpu_and_says_whether_cuda_works():
     assert bool(cuda.problem) != bool(cuda.devices)
 
 
-@pytest.mark.parametrize("page", ["python.md", "views.md"])
+@pytest.mark.parametrize("page", ["python.md", "views.md", "moving.md", "../README.md"])
 def test_the_examples_in_the_docs_run(page):
     examples = re.findall(r"^```python\n(.*?)^```", (DOCS / page).read_text(), re.S | re.M)
     assert examples
