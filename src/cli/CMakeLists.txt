@@ -8,6 +8,12 @@ add_executable(tensorbus_cli
   output.cpp pub.cpp run.cpp saver.cpp top.cpp values.cpp)
 target_sources(tensorbus_cli PRIVATE image.cpp image_jpeg.cpp image_png.cpp tensor_file.cpp)
 target_link_libraries(tensorbus_cli PRIVATE deps::jpeg deps::png)
+target_sources(tensorbus_cli PRIVATE
+  play.cpp play_bag.cpp play_compressed.cpp play_pace.cpp play_routes.cpp record.cpp
+  record_intake.cpp)
+target_link_libraries(tensorbus_cli PRIVATE tensorbus_recording)
+# The library does not export its test for UTF-8.
+target_sources(tensorbus_cli PRIVATE ../bus/names.cpp)
 set_target_properties(tensorbus_cli PROPERTIES OUTPUT_NAME tensorbus)
 target_include_directories(tensorbus_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
 # CLI11's functions are compiled once, in cli11.cpp. The library does all that must be fast.

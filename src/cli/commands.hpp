@@ -9,6 +9,8 @@ namespace tensorbus::cli {
 void add_run(CLI::App& app);
 void add_pub(CLI::App& app);
 void add_echo(CLI::App& app);
+void add_record(CLI::App& app);
+void add_play(CLI::App& app);
 void add_list(CLI::App& app);
 void add_top(CLI::App& app);
 void add_doctor(CLI::App& app);

@@ -23,6 +23,8 @@ int main(int argc, char** argv) {
     cli::add_run(app);
     cli::add_pub(app);
     cli::add_echo(app);
+    cli::add_record(app);
+    cli::add_play(app);
     cli::add_list(app);
     cli::add_top(app);
     cli::add_doctor(app);

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
 
+#include "bus/names.hpp"
 #include "tensor/text.hpp"
 #include "tensorbus/error.hpp"
 
@@ -46,12 +48,14 @@ std::string printable(std::string_view text) {
     // U+0080 to U+009F are control characters too.
     const bool wide = code == 0xC2 && i + 1 < text.size() && (text[i + 1] & 0xE0) == 0x80;
     if (wide) code = static_cast<unsigned char>(text[++i]);
-    if (wide || code < 0x20 || code == 0x7F) {
+    const std::string_view character = text.substr(i, std::max(std::countl_one(code), 1));
+    if (wide || code < 0x20 || code == 0x7F || !detail::is_text(character)) {
       std::array<char, 8> escape{};
       std::snprintf(escape.data(), escape.size(), "\\x%02x", code);
       shown += escape.data();
     } else {
-      shown += text[i];
+      shown += character;
+      i += character.size() - 1;
     }
   }
   return shown;

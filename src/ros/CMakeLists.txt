@@ -7,3 +7,13 @@ target_include_directories(tensorbus_ros
   PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 # The library does all the copying.
 target_compile_options(tensorbus_ros PRIVATE $<$<CONFIG:Release>:-O1>)
+
+tensorbus_require(lz4)
+tensorbus_require(zlib)
+tensorbus_require(zstd)
+add_library(tensorbus_recording STATIC EXCLUDE_FROM_ALL
+  mcap/compression.cpp mcap/file.cpp mcap/format.cpp mcap/reader.cpp mcap/records.cpp
+  mcap/survey.cpp mcap/writer.cpp recording.cpp)
+target_compile_options(tensorbus_recording PRIVATE $<$<CONFIG:Release>:-O1>)
+target_link_libraries(tensorbus_recording
+  PUBLIC tensorbus_ros PRIVATE deps::lz4 deps::zlib deps::zstd)

@@ -2,10 +2,12 @@
 
 import functools
 
-import ml_dtypes  # noqa: F401 (gives NumPy the names of its types)
 import numpy
-from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+import pytest
+from ros.arrays import contents, noise  # noqa: F401 (for those who make messages)
 from serve.tools import ROOT
+
+typesys = pytest.importorskip("rosbags.typesys")
 
 IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED = "sensor_msgs/msg/CompressedImage"
@@ -19,11 +21,11 @@ FIELD_TYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"]
 
 @functools.cache
 def store():
-    types = get_typestore(Stores.ROS2_JAZZY)
+    types = typesys.get_typestore(typesys.Stores.ROS2_JAZZY)
     for package in ROOT / "ros/tensorbus_msgs", ROOT / "tests/ort/tensor_msgs":
         found = {}
         for path in package.glob("msg/*.msg"):
-            found |= get_types_from_msg(path.read_text(), f"{package.name}/msg/{path.stem}")
+            found |= typesys.get_types_from_msg(path.read_text(), f"{package.name}/msg/{path.stem}")
         types.register(found)
     return types
 
@@ -40,20 +42,8 @@ def deserialize(data, type_name):
     return store().deserialize_cdr(data, type_name)
 
 
-def noise(shape, dtype, seed=0):
-    """Random bytes, so that any byte in a wrong place shows."""
-    dtype = numpy.dtype(dtype)
-    data = numpy.random.default_rng(seed).bytes(int(numpy.prod(shape)) * dtype.itemsize)
-    return numpy.frombuffer(data, dtype).reshape(shape)
-
-
 def octets(array):
     return numpy.frombuffer(array.tobytes(), "uint8")
-
-
-def contents(tensors):
-    """In a form that compares order, names, dtypes, shapes and bytes, NaNs included."""
-    return [(name, a.dtype, a.shape, a.tobytes()) for name, a in tensors.items()]
 
 
 def header(stamp=STAMP, frame="cam0"):

@@ -4,7 +4,6 @@ import subprocess
 import numpy
 import pytest
 from ros.messages import CLOUD, COMPRESSED, DETECTIONS, IMAGE, TENSOR, TENSORS, contents, noise
-from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from serve.tools import PROGRAMS
 
 from ros import messages as m
@@ -56,8 +55,8 @@ def decoded(message, **keywords):
 
 
 def store_of_schema(name):
-    types = get_typestore(Stores.EMPTY)
-    types.register(get_types_from_msg(run(name).stdout.decode().split("\n", 3)[3], name))
+    types = m.typesys.get_typestore(m.typesys.Stores.EMPTY)
+    types.register(m.typesys.get_types_from_msg(run(name).stdout.decode().split("\n", 3)[3], name))
     return types
 
 

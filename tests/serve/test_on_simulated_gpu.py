@@ -12,6 +12,7 @@ import pytest
 from serve.tools import PROGRAMS, ROOT
 
 SUITES = ["tests/serve/test_model.py", "tests/serve/test_model_gpu.py", "tests/ort", "tests/cli"]
+SUITES += ["tests/ros/test_round_trip.py"]
 
 
 @pytest.mark.timeout(300)
