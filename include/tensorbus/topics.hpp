@@ -31,6 +31,7 @@ struct PublisherInfo {
   /// False for a process that is stopped or too busy to answer. Only its pid is known then.
   bool responding = false;
   std::string device;
+  bool keep_last = false;
   PublisherStats stats;
   std::vector<TensorSpec> last_message;
   std::vector<HolderInfo> holders;

@@ -1,7 +1,9 @@
 #include <sys/epoll.h>
 
 #include <algorithm>
+#include <atomic>
 
+#include "bus/bridging.hpp"
 #include "bus/publisher_core.hpp"
 #include "bus/status.hpp"
 
@@ -15,6 +17,8 @@ using namespace std::chrono_literals;
 constexpr auto wait_for_answers = 100ms;
 constexpr auto wait_for_gpu_at_close = 10s;
 
+std::atomic<bool> skips_own_subscribers{false};
+
 Ref<Pool> make_pool(Device device, std::optional<std::size_t> limit) {
   // The first use of a GPU takes long enough to matter; let it not be under a lock.
   Stream().on(device).is_capturing();
@@ -27,6 +31,8 @@ Ref<Pool> make_pool(Device device, std::optional<std::size_t> limit) {
 }
 
 }  // namespace
+
+void skip_own_subscribers() { skips_own_subscribers = true; }
 
 PublisherCore::PublisherCore(std::string_view topic, const PublisherOptions& options)
     : Endpoint({.role = Role::publisher, .topic = canonical_topic(topic), .id = random_id()}),
@@ -50,6 +56,7 @@ void PublisherCore::start() {
 void PublisherCore::connect_to(const Folder& folder, const Folder::Listed& subscriber) {
   const PeerName& peer = subscriber.name;
   if (peer.role != Role::subscriber || peer.version != protocol_version) return;
+  if (skips_own_subscribers && LocalChannels::instance().made(peer.id)) return;
   for (const auto& outlet : outlets_) {
     if (outlet->subscriber_id() == peer.id) return;
   }
@@ -161,6 +168,7 @@ PublisherStats PublisherCore::stats() const {
 std::string PublisherCore::status() {
   PublisherInfo info;
   info.device = device().name();
+  info.keep_last = keep_last_;
   info.stats = current_stats();
   for (const auto& outlet : outlets_) {
     outlet->collect();

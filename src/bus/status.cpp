@@ -52,7 +52,8 @@ std::string write_status(const PublisherInfo& info, std::string_view last_envelo
   WireWriter wire(bytes);
   write_process(wire, describe_process(getpid()));
   const PublisherStats& stats = info.stats;
-  wire.text(info.device).number(stats.published).number(stats.bytes_published);
+  wire.text(info.device).number(info.keep_last);
+  wire.number(stats.published).number(stats.bytes_published);
   wire.number(stats.bytes_copied).number(stats.pool_bytes).number(stats.memory_limit);
   wire.text(last_envelope);
   const std::size_t holders = std::min(info.holders.size(), most_holders);
@@ -71,6 +72,7 @@ void read_status(std::string_view bytes, PublisherInfo& info) {
   WireReader wire(bytes);
   info.process = read_process(wire);
   info.device = printable(wire.bytes(longest_label));
+  info.keep_last = wire.number(1) != 0;
   info.stats = {wire.number(), wire.number(), wire.number(), wire.number(), wire.number()};
   if (const std::string_view last = wire.bytes(bytes.size()); !last.empty()) {
     Envelope envelope;

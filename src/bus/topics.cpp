@@ -4,8 +4,10 @@
 #include <deque>
 #include <map>
 
+#include "bus/bridging.hpp"
 #include "bus/control.hpp"
 #include "bus/folder.hpp"
+#include "bus/names.hpp"
 #include "bus/status.hpp"
 
 namespace tensorbus {
@@ -59,12 +61,7 @@ void name_holders(TopicInfo& topic) {
   }
 }
 
-}  // namespace
-
-std::vector<TopicInfo> topics() {
-  const BusAddress address = BusAddress::from_environment();
-  const Folder folder(address);
-  std::vector<Folder::Listed> peers = folder.list();
+std::vector<TopicInfo> ask(const Folder& folder, std::vector<Folder::Listed> peers) {
   std::sort(peers.begin(), peers.end(),
             [](const auto& a, const auto& b) { return a.file_name < b.file_name; });
 
@@ -93,6 +90,36 @@ std::vector<TopicInfo> topics() {
     listed.push_back(std::move(topic));
   }
   return listed;
+}
+
+std::vector<Folder::Listed> list_publishers(const Folder& folder, std::string_view topic) {
+  std::vector<Folder::Listed> peers = folder.list(canonical_topic(topic));
+  std::erase_if(peers, [](const auto& peer) { return peer.name.role != Role::publisher; });
+  return peers;
+}
+
+}  // namespace
+
+std::vector<TopicInfo> topics() {
+  const BusAddress address = BusAddress::from_environment();
+  const Folder folder(address);
+  return ask(folder, folder.list());
+}
+
+std::vector<std::uint64_t> detail::publisher_ids(std::string_view topic) {
+  const BusAddress address = BusAddress::from_environment();
+  std::vector<std::uint64_t> ids;
+  for (const auto& peer : list_publishers(Folder(address), topic)) ids.push_back(peer.name.id);
+  std::sort(ids.begin(), ids.end());
+  return ids;
+}
+
+std::vector<PublisherInfo> detail::describe_publishers(std::string_view topic) {
+  const BusAddress address = BusAddress::from_environment();
+  const Folder folder(address);
+  std::vector<TopicInfo> found = ask(folder, list_publishers(folder, topic));
+  if (found.empty()) return {};
+  return std::move(found.front().publishers);
 }
 
 std::string runtime_folder() {
