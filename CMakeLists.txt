@@ -4,6 +4,7 @@ project(tensorbus VERSION 0.1.0 LANGUAGES CXX)
 option(TENSORBUS_TESTS "Build the tests and benchmarks (the targets `tests` and `benchmarks`)" OFF)
 option(TENSORBUS_WERROR "Treat compiler warnings as errors" OFF)
 set(TENSORBUS_CUDA AUTO CACHE STRING "Build the CUDA plugins: ON, OFF, or AUTO (if nvcc is found)")
+set(TENSORBUS_BRIDGE AUTO CACHE STRING "Build the bridge: ON, OFF, or AUTO (if Cyclone DDS is found)")
 set(TENSORBUS_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)

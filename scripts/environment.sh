@@ -32,6 +32,16 @@ make_environment() {
   touch .venv/borrowed
 }
 
+# rclpy has a prefix of its own, since its wheels change how every Python that sees them starts. They
+# exist for only some Pythons and processors; without them, their tests skip.
+need_rclpy() {
+  if [[ ! -e .venv/borrowed ]] && ! cmp -s requirements/ros.txt .venv/ros/installed; then
+    quietly "Installing rclpy, for the bridge's tests" python -m pip install --no-compile \
+      --no-warn-script-location --prefix .venv/ros --requirement requirements/ros.txt || return 0
+    cp requirements/ros.txt .venv/ros/installed
+  fi
+}
+
 # need_packages SET: installs requirements/SET.txt, unless that has been done since it changed.
 need_packages() {
   [[ -x .venv/bin/python ]] || make_environment

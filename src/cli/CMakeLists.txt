@@ -23,3 +23,6 @@ set_source_files_properties(cli11.cpp PROPERTIES COMPILE_OPTIONS -O0)
 target_link_libraries(tensorbus_cli
   PRIVATE tensorbus deps::cli11 deps::nlohmann_json Threads::Threads)
 install(TARGETS tensorbus_cli RUNTIME DESTINATION bin)
+
+target_sources(tensorbus_cli PRIVATE bridge.cpp bridge_module.cpp)
+target_link_libraries(tensorbus_cli PRIVATE ${CMAKE_DL_LIBS})

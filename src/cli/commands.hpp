@@ -13,6 +13,7 @@ void add_record(CLI::App& app);
 void add_play(CLI::App& app);
 void add_list(CLI::App& app);
 void add_top(CLI::App& app);
+void add_bridge(CLI::App& app);
 void add_doctor(CLI::App& app);
 
 }  // namespace tensorbus::cli

@@ -1,3 +1,4 @@
+#include "cli/bridge_module.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "tensor/text.hpp"
@@ -69,12 +70,21 @@ void check_models(Findings& findings) {
   }
 }
 
+void check_bridge(Findings& findings) {
+  try {
+    findings.found("ROS 2 bridge", concat("Cyclone DDS ", load_bridge().cyclone_version));
+  } catch (const Error& error) {
+    findings.missing("ROS 2 bridge", error.what());
+  }
+}
+
 void doctor() {
   Findings findings;
   findings.found("tensorbus", version());
   const bool bus_works = check_bus(findings);
   check_memory(findings);
   check_models(findings);
+  check_bridge(findings);
   findings.print();
   // A GPU and ONNX Runtime are optional; a place to meet is not.
   if (!bus_works) throw Error("the bus cannot work without its runtime folder");

@@ -17,3 +17,5 @@ add_library(tensorbus_recording STATIC EXCLUDE_FROM_ALL
 target_compile_options(tensorbus_recording PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(tensorbus_recording
   PUBLIC tensorbus_ros PRIVATE deps::lz4 deps::zlib deps::zstd)
+
+add_subdirectory(bridge)

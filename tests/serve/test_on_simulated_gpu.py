@@ -12,7 +12,7 @@ import pytest
 from serve.tools import PROGRAMS, ROOT
 
 SUITES = ["tests/serve/test_model.py", "tests/serve/test_model_gpu.py", "tests/ort", "tests/cli"]
-SUITES += ["tests/ros/test_round_trip.py"]
+SUITES += ["tests/ros/test_round_trip.py", "tests/bridge/test_machines.py"]
 
 
 @pytest.mark.timeout(300)
