@@ -13,7 +13,7 @@ set(sources
   import_dlpack.cpp import_interface.cpp import_libraries.cpp import_torch.cpp keeper.cpp
   memory.cpp message.cpp module.cpp publisher.cpp stream.cpp subscriber.cpp tensor_methods.cpp
   tensor_object.cpp topics.cpp view.cpp vision.cpp)
-list(APPEND sources model.cpp model_conversions.cpp)
+list(APPEND sources model.cpp model_conversions.cpp server.cpp)
 list(TRANSFORM sources PREPEND bindings/)
 
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})

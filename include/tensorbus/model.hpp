@@ -19,7 +19,8 @@ namespace tensorbus {
 
 namespace detail {
 class ModelCore;
-}
+struct ModelAccess;
+}  // namespace detail
 
 struct ModelOptions {
   /// By default the CPU, or cuda:0 if `provider` is one of NVIDIA GPUs.
@@ -79,7 +80,8 @@ class TENSORBUS_API Model {
   ~Model();
 
   /// All outputs, in memory that any publisher on `device()` sends without a copy.
-  /// Throws `ArgumentError` for inputs that the model does not take.
+  /// Throws `ArgumentError` for inputs that the model does not take, and `LimitError` if memory
+  /// runs out.
   std::vector<NamedTensor> run(std::span<const NamedTensor> inputs, const Stream& stream = {});
   /// Computes the outputs named, into the memory given.
   void run(std::span<const NamedTensor> inputs, std::span<const NamedTensor> outputs,
@@ -94,9 +96,11 @@ class TENSORBUS_API Model {
   ModelStats stats() const;
 
  private:
+  friend detail::ModelAccess;
+  explicit Model(std::shared_ptr<detail::ModelCore> core) : core_(std::move(core)) {}
   detail::ModelCore& core() const;
 
-  std::unique_ptr<detail::ModelCore> core_;
+  std::shared_ptr<detail::ModelCore> core_;
 };
 
 /// The ONNX Runtime that `Model` uses.

@@ -6,6 +6,7 @@
 #include "blocks.hpp"
 #include "driver.hpp"
 #include "graph.hpp"
+#include "ranges.hpp"
 #include "strided_copy.hpp"
 #include "vision.hpp"
 
@@ -221,6 +222,8 @@ constexpr TensorbusMemoryPlugin plugin{
         [](int device, void* graph) {
           guarded_on(device, [&] { delete static_cast<Graph*>(graph); });
         },
+    .push_range = push_range,
+    .pop_range = pop_range,
 };
 
 }  // namespace

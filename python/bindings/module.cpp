@@ -21,5 +21,6 @@ NB_MODULE(_core, module) {
   bind_subscriber(module);
   bind_vision(module);
   bind_model(module);
+  bind_server(module);
   bind_conversions(module);
 }

@@ -17,6 +17,7 @@ void bind_publisher(nanobind::module_& module);
 void bind_subscriber(nanobind::module_& module);
 void bind_vision(nanobind::module_& module);
 void bind_model(nanobind::module_& module);
+void bind_server(nanobind::module_& module);
 void bind_conversions(nanobind::module_& module);
 
 }  // namespace tensorbus::python

@@ -21,6 +21,7 @@ from tensorbus._core import (
     Publisher,
     PublisherInfo,
     PublisherStats,
+    ServerStats,
     Stream,
     Subscriber,
     SubscriberInfo,
@@ -37,6 +38,7 @@ from tensorbus._core import (
     wait_any,
 )
 from tensorbus._decorator import with_views
+from tensorbus._server import Server
 
 __all__ = [
     "BackendInfo",
@@ -55,6 +57,8 @@ __all__ = [
     "Publisher",
     "PublisherInfo",
     "PublisherStats",
+    "Server",
+    "ServerStats",
     "Stream",
     "Subscriber",
     "SubscriberInfo",

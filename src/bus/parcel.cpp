@@ -32,6 +32,15 @@ void Parcel::name_last(std::string_view name) {
   bytes += views.back().nbytes();
 }
 
+bool Parcel::has_slots_on(Device device) const {
+  const auto is_our_loan = [&](const Ref<TrackedStorage>& block) {
+    const auto* loan = dynamic_cast<const Parcel*>(&*block);
+    return loan && loan->spares_ == spares_ && loan->has_slots_on(device);
+  };
+  return (!slots_.empty() && views[0].device() == device) ||
+         std::any_of(blocks_.begin(), blocks_.end(), is_our_loan);
+}
+
 void Parcel::seal() {
   freeze();
   for (const auto& block : blocks_) block->freeze();

@@ -35,7 +35,8 @@ class Parcel final : public Contents {
   bool waits_for_gpu() const;
   void hold_back(const Stream& stream) const;
 
-  bool has_slots_on(Device device) const { return !slots_.empty() && views[0].device() == device; }
+  /// Whether it holds some of its publisher's pool: slots of its own, or a loan's that was sent.
+  bool has_slots_on(Device device) const;
   bool is_publishable() const override { return !is_inherited(); }
 
   Stage stage = Stage::open;

@@ -2,6 +2,7 @@ tensorbus_require(cli11)
 tensorbus_require(jpeg)
 tensorbus_require(nlohmann_json)
 tensorbus_require(png)
+tensorbus_require(tomlplusplus)
 
 add_executable(tensorbus_cli
   cli11.cpp doctor.cpp echo.cpp interrupt.cpp list.cpp main.cpp npy_header.cpp npy.cpp options.cpp
@@ -14,6 +15,8 @@ target_sources(tensorbus_cli PRIVATE
 target_link_libraries(tensorbus_cli PRIVATE tensorbus_recording)
 # The library does not export its test for UTF-8.
 target_sources(tensorbus_cli PRIVATE ../bus/names.cpp)
+target_sources(tensorbus_cli PRIVATE run_file.cpp run_stage.cpp run_summary.cpp)
+target_link_libraries(tensorbus_cli PRIVATE deps::tomlplusplus)
 set_target_properties(tensorbus_cli PROPERTIES OUTPUT_NAME tensorbus)
 target_include_directories(tensorbus_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
 # CLI11's functions are compiled once, in cli11.cpp. The library does all that must be fast.

@@ -88,6 +88,10 @@ typedef struct TensorbusMemoryPlugin {
   TensorbusFailure (*repoint)(int device, void* graph, void* node, const TensorbusKernel* kernel);
   TensorbusFailure (*launch_graph)(int device, void* graph, uintptr_t stream);
   void (*destroy_graph)(int device, void* graph);
+
+  /* NVTX ranges of the calling thread, which cost next to nothing unless a profiler listens. */
+  void (*push_range)(const char* name);
+  void (*pop_range)(void);
 } TensorbusMemoryPlugin;
 
 __attribute__((visibility("default"))) const TensorbusMemoryPlugin* tensorbus_memory_plugin(void);

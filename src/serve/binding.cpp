@@ -3,6 +3,7 @@
 #include <onnxruntime_run_options_config_keys.h>
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "tensor/text.hpp"
@@ -12,6 +13,18 @@ namespace {
 
 constexpr std::size_t max_bindings = 64;
 constexpr std::size_t max_settings = 32;
+
+// A status has one code for every failure of a run. Only its words tell which are not the caller's.
+constexpr std::array shortages{"out of memory",     "Failed to allocate memory",
+                               "bad_alloc",         "ALLOC_FAILED",
+                               "ALLOCATION_FAILED", "is smaller than requested"};
+constexpr std::array device_faults{"(cudaError", "CUDA_ERROR_", "CUDA failure", "_EXECUTION_FAILED",
+                                   "_INTERNAL_ERROR"};
+
+bool mentions_any(std::string_view text, std::span<const char* const> phrases) {
+  return std::ranges::any_of(
+      phrases, [&](const char* phrase) { return text.find(phrase) != std::string_view::npos; });
+}
 
 const Tensor& tensor_of(const Operand& operand) { return *operand.tensor; }
 const Tensor& tensor_of(const NamedTensor& named) { return named.tensor; }
@@ -42,13 +55,13 @@ bool is_same(const TensorView& a, const TensorView& b) {
   return same;
 }
 
-Owned<OrtValue> borrowing_value(const Runtime& runtime, const Tensor& tensor) {
+Owned<OrtValue> borrowing_value(const Runtime& runtime, const Tensor& tensor, Device device) {
   const OrtApi& api = runtime.api;
   OrtValue* value = nullptr;
   runtime.check(api.CreateTensorWithDataAsOrtValue(
-                    ort::detail::memory_info(api, tensor.device()).get(),
-                    const_cast<void*>(tensor.data()), tensor.nbytes(), tensor.shape().data(),
-                    tensor.rank(), ort::detail::creation_type(api, tensor.dtype()), &value),
+                    ort::detail::memory_info(api, device).get(), const_cast<void*>(tensor.data()),
+                    tensor.nbytes(), tensor.shape().data(), tensor.rank(),
+                    ort::detail::creation_type(api, tensor.dtype()), &value),
                 "wrap a tensor");
   return {value, api.ReleaseValue};
 }
@@ -110,6 +123,10 @@ void Bindings::launch(Binding& binding, const Stream& stream, bool late, int gra
   const std::string cause = plain_message(status);
   // If the device has failed, this throws: the tensors are not to blame then.
   if (!stream.is_capturing()) stream.synchronize();
+  if (mentions_any(cause, shortages)) {
+    fail<LimitError>("the model ran out of memory", given, ": ", cause);
+  }
+  if (mentions_any(cause, device_faults)) fail<Error>("the model failed", given, ": ", cause);
   fail<RunRefused>("the model failed", given, ": ", cause);
 }
 
@@ -134,18 +151,20 @@ Bindings::Binding& Bindings::bind(std::span<const Operand> inputs,
   api.ClearBoundOutputs(handle);
   for (const auto& [port, tensor] : inputs) {
     const char* name = session_.inputs[port].name.c_str();
-    runtime_.check(api.BindInput(handle, name, borrowing_value(runtime_, *tensor).get()),
+    // What no node reads is said to lie on the host, and so is left alone.
+    const Device device = session_.inputs.is_unread(port) ? Device::cpu() : tensor->device();
+    runtime_.check(api.BindInput(handle, name, borrowing_value(runtime_, *tensor, device).get()),
                    "bind an input");
     binding.inputs_.push_back({port, *tensor});
   }
   for (const auto& [port, tensor] : outputs) {
     const Port& output = session_.outputs[port];
-    runtime_.check(
-        tensor
-            ? api.BindOutput(handle, output.name.c_str(), borrowing_value(runtime_, *tensor).get())
-            : api.BindOutputToDevice(handle, output.name.c_str(),
-                                     ort::detail::memory_info(api, output.device).get()),
-        "bind an output");
+    runtime_.check(tensor
+                       ? api.BindOutput(handle, output.name.c_str(),
+                                        borrowing_value(runtime_, *tensor, tensor->device()).get())
+                       : api.BindOutputToDevice(handle, output.name.c_str(),
+                                                ort::detail::memory_info(api, output.device).get()),
+                   "bind an output");
     if (tensor) binding.outputs_.push_back({port, *tensor});
   }
   return binding;

@@ -93,23 +93,42 @@ class ModelCore {
   std::vector<std::unique_ptr<Runner>> spares_;
 };
 
+std::vector<NamedTensor> ModelAccess::run(Model& model, std::span<const NamedTensor> inputs,
+                                          const Stream& stream, const Placer& place) {
+  std::vector<NamedTensor> outputs;
+  model.core().run(stream, [&](Runner& runner, const Stream& queue) {
+    outputs = runner.run(inputs, queue, place);
+    if (queue) hold_foreign_memory(inputs, {}, queue);
+  });
+  if (model.core().session.provider.session_stream()) {
+    for (const NamedTensor& output : outputs) record_stream(output.tensor, stream);
+  }
+  return outputs;
+}
+
+bool ModelAccess::is_one_graph(const Model& model) {
+  const Session& session = model.core().session;
+  const auto is_repeated = [](const auto& input) { return input.has_value(); };
+  return session.provider.replays_at_any_address() && session.is_asynchronous &&
+         std::ranges::none_of(session.repeated_input, is_repeated);
+}
+
+Model ModelAccess::share(const Model& model) {
+  model.core();
+  return Model(model.core_);
+}
+
 }  // namespace detail
 
 Model::Model(const std::filesystem::path& path, const ModelOptions& options)
-    : core_(std::make_unique<detail::ModelCore>(path, options)) {}
+    : core_(new detail::ModelCore(path, options), [](detail::ModelCore* core) {
+        // In a forked child, ending the session would wait for threads that only the parent has.
+        if (!core->origin.is_inherited()) delete core;
+      }) {}
 
 Model::Model(Model&&) noexcept = default;
-
-Model& Model::operator=(Model&& other) noexcept {
-  Model old(std::move(other));
-  std::swap(core_, old.core_);
-  return *this;
-}
-
-Model::~Model() {
-  // In a forked child, ending the session would wait for threads that only the parent has.
-  if (core_ && core_->origin.is_inherited()) std::ignore = core_.release();
-}
+Model& Model::operator=(Model&&) noexcept = default;
+Model::~Model() = default;
 
 detail::ModelCore& Model::core() const {
   if (!core_) throw ClosedError("this model has been moved from");
@@ -117,15 +136,7 @@ detail::ModelCore& Model::core() const {
 }
 
 std::vector<NamedTensor> Model::run(std::span<const NamedTensor> inputs, const Stream& stream) {
-  std::vector<NamedTensor> outputs;
-  core().run(stream, [&](detail::Runner& runner, const Stream& queue) {
-    outputs = runner.run(inputs, queue);
-    if (queue) detail::hold_foreign_memory(inputs, {}, queue);
-  });
-  if (core().session.provider.session_stream()) {
-    for (const NamedTensor& output : outputs) record_stream(output.tensor, stream);
-  }
-  return outputs;
+  return detail::ModelAccess::run(*this, inputs, stream, {});
 }
 
 void Model::run(std::span<const NamedTensor> inputs, std::span<const NamedTensor> outputs,

@@ -70,7 +70,9 @@ bool fits(const Port& port, const Dims& shape) {
   return !port.shape || std::ranges::equal(*port.shape, shape, allows);
 }
 
-Ports::Ports(const OrtSession* session, Side side, std::optional<Device> device) : side_(side) {
+Ports::Ports(const OrtSession* session, Side side, std::optional<Device> device,
+             std::optional<Device> gpu)
+    : side_(side) {
   const OrtApi& api = Runtime::get().api;
   const bool inputs = side == Side::inputs;
   append_ports(session,
@@ -84,6 +86,13 @@ Ports::Ports(const OrtSession* session, Side side, std::optional<Device> device)
       inputs ? api.SessionGetMemoryInfoForInputs : api.SessionGetMemoryInfoForOutputs;
   if (!ort::detail::message_of(api, locate(session, places.data(), places.size())).empty()) {
     std::ranges::fill(places, nullptr);
+  }
+  // ONNX Runtime names no reader's device for an input that has no reader.
+  std::vector<const OrtEpDevice*> readers(gpu ? ports_.size() : 0);
+  if (gpu && !ort::detail::message_of(
+                  api, api.SessionGetEpDeviceForInputs(session, readers.data(), readers.size()))
+                  .empty()) {
+    readers.clear();
   }
   if (inputs) {
     required_ = ports_.size();
@@ -99,7 +108,9 @@ Ports::Ports(const OrtSession* session, Side side, std::optional<Device> device)
     const auto home = place ? ort::detail::device_of(api, place) : device;
     const bool pinned =
         place && api.MemoryInfoGetDeviceMemType(place) != OrtDeviceMemoryType_DEFAULT;
-    ports_[index].device = home.value_or(Device::cpu());
+    const bool unread = index < readers.size() && !readers[index] && home == Device::cpu();
+    ports_[index].device = unread ? *gpu : home.value_or(Device::cpu());
+    unread_.push_back(static_cast<char>(unread));
     ports_[index].optional = inputs && index >= required_;
     in_place_.push_back(static_cast<char>(home && !pinned));
   }
@@ -108,18 +119,19 @@ Ports::Ports(const OrtSession* session, Side side, std::optional<Device> device)
     if (find(ports_[index].name) == index) continue;
     ports_.erase(ports_.begin() + static_cast<std::ptrdiff_t>(index));
     in_place_.erase(in_place_.begin() + static_cast<std::ptrdiff_t>(index));
+    unread_.erase(unread_.begin() + static_cast<std::ptrdiff_t>(index));
   }
 }
 
-std::size_t Ports::find(const std::string& name) const {
-  for (std::size_t port = 0; port < ports_.size(); ++port) {
-    if (ports_[port].name == name) return port;
+std::size_t port_named(std::span<const Port> ports, std::string_view name, const char* noun) {
+  for (std::size_t port = 0; port < ports.size(); ++port) {
+    if (ports[port].name == name) return port;
   }
-  fail<ArgumentError>("the model has no ", noun(), ' ', quote(name), "; it has ", names_of(ports_));
+  fail<ArgumentError>("the model has no ", noun, ' ', quote(name), "; it has ", names_of(ports));
 }
 
-void Ports::refuse(const Port& port, const Tensor& tensor) const {
-  fail<ArgumentError>("the ", noun(), ' ', quote(port.name), " expected ", port, ", but got ",
+void refuse(const Port& port, const char* noun, const TensorView& tensor) {
+  fail<ArgumentError>("the ", noun, ' ', quote(port.name), " expected ", port, ", but got ",
                       tensor.dtype(), ' ', tensor.shape());
 }
 
@@ -133,7 +145,7 @@ void Ports::match(std::span<const NamedTensor> tensors, std::vector<Operand>& op
     const std::size_t index = find(name);
     const Port& port = ports_[index];
     if (is_given(index)) fail<ArgumentError>("the ", noun(), ' ', quote(name), " is given twice");
-    if (tensor.dtype() != port.dtype || !fits(port, tensor.shape())) refuse(port, tensor);
+    if (tensor.dtype() != port.dtype || !fits(port, tensor.shape())) refuse(port, noun(), tensor);
     if (!ort::detail::is_aligned(tensor)) ort::detail::require_plain_layout(tensor);
     operands.push_back({index, &tensor});
     required += index < required_;

@@ -162,6 +162,10 @@ void Provider::choose_device(std::optional<Device> asked) {
   if (is_ours()) entry_ = ort::detail::own_provider_device(runtime_.api, runtime_.env, device_);
 }
 
+bool Provider::replays_at_any_address() const {
+  return is_ours() && !fixed_addresses_ && is_on(settings_, TENSORBUS_PROVIDER_ENABLE_CUDA_GRAPH);
+}
+
 void Provider::append_to(OrtSessionOptions* options) const {
   const OrtApi& api = runtime_.api;
   if (entry_) return ort::detail::append_provider(api, runtime_.env, options, entry_, settings_);

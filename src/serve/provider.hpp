@@ -28,6 +28,8 @@ class Provider {
   /// For RunOptionsSetSyncStream. Null for a provider that takes none.
   Owned<OrtSyncStream> wrap(const Stream& stream) const;
 
+  /// Whether it is ours, with graphs on, and nothing is staged for it.
+  bool replays_at_any_address() const;
   bool needs_fixed_addresses() const { return fixed_addresses_; }
   /// Whether "gpu_graph_id" chooses among its graphs. Otherwise it has one, which every run
   /// replays.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "serve/job.hpp"
 #include "tensor/text.hpp"
 #include "tensorbus/layout.hpp"
 #include "tensorbus/memory.hpp"
@@ -22,11 +23,6 @@ bool overlap(const Tensor& a, const Tensor& b) {
   return std::max(a_begin, b_begin) < std::min(a_end, b_end) && a.device() == b.device();
 }
 
-/// `stream`, if it is one of `device`.
-Stream only_on(Device device, const Stream& stream) {
-  return stream.device() == device ? stream : Stream();
-}
-
 }  // namespace
 
 Runner::Runner(const Session& session, OutputShapes& shapes, FixedBuffers* fixed,
@@ -36,29 +32,31 @@ Runner::Runner(const Session& session, OutputShapes& shapes, FixedBuffers* fixed
   staged_.reserve(2 * (session.inputs.size() + session.outputs.size()));
 }
 
-std::vector<NamedTensor> Runner::run(std::span<const NamedTensor> inputs, const Stream& stream) {
+std::vector<NamedTensor> Runner::run(std::span<const NamedTensor> inputs, const Stream& stream,
+                                     const Placer& place) {
   session_.inputs.match(inputs, inputs_);
   shapes_.foretell(inputs_, forecast_);
   const auto foretold = std::ranges::count(forecast_, true, &std::optional<Dims>::has_value);
   try {
-    std::vector<NamedTensor> outputs = run_as_foretold(stream);
+    std::vector<NamedTensor> outputs = run_as_foretold(stream, place);
     if (foretold < std::ssize(outputs)) shapes_.learn(inputs_, forecast_, outputs);
     return outputs;
   } catch (const RunRefused&) {
     if (foretold == 0) throw;
   }
   const Forecast refuted = std::exchange(forecast_, Forecast(forecast_.size()));
-  std::vector<NamedTensor> outputs = run_as_foretold(stream);
+  std::vector<NamedTensor> outputs = run_as_foretold(stream, place);
   shapes_.learn(inputs_, refuted, outputs);
   return outputs;
 }
 
-std::vector<NamedTensor> Runner::run_as_foretold(const Stream& stream) {
+std::vector<NamedTensor> Runner::run_as_foretold(const Stream& stream, const Placer& place) {
   const Device device = session_.provider.device();
   std::vector<NamedTensor> results(session_.outputs.size());
   const auto make_room = [&](std::size_t port, const Dims& shape) {
     results[port].tensor =
-        allocate(shape, session_.outputs[port].dtype, device, only_on(device, stream));
+        place ? place(port, shape)
+              : allocate(shape, session_.outputs[port].dtype, device, only_on(device, stream));
     return &results[port].tensor;
   };
   outputs_.clear();
@@ -137,6 +135,7 @@ std::vector<Tensor> Runner::execute(const Stream& stream) {
 
 void Runner::place_input(Operand& input, const Tensor* fixed, const Stream& stream) {
   const Tensor& tensor = *input.tensor;
+  if (session_.inputs.is_unread(input.port)) return;
   const Device home = session_.inputs[input.port].device;
   if (!session_.inputs.is_used_in_place(input.port)) count_copy(tensor);
   // The stream may still be filling host memory that the CPU is about to read.

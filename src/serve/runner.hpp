@@ -7,6 +7,7 @@
 
 #include "serve/binding.hpp"
 #include "serve/fixed_buffers.hpp"
+#include "serve/model_access.hpp"
 #include "serve/output_shapes.hpp"
 
 namespace tensorbus::detail {
@@ -24,7 +25,8 @@ class Runner {
   /// `fixed` is null unless the provider needs it.
   Runner(const Session& session, OutputShapes& shapes, FixedBuffers* fixed, CopyCounts& counts);
 
-  std::vector<NamedTensor> run(std::span<const NamedTensor> inputs, const Stream& stream);
+  std::vector<NamedTensor> run(std::span<const NamedTensor> inputs, const Stream& stream,
+                               const Placer& place);
   void run(std::span<const NamedTensor> inputs, std::span<const NamedTensor> outputs,
            const Stream& stream);
 
@@ -40,7 +42,7 @@ class Runner {
     const Tensor* source;
   };
 
-  std::vector<NamedTensor> run_as_foretold(const Stream& stream);
+  std::vector<NamedTensor> run_as_foretold(const Stream& stream, const Placer& place);
   /// The short way, for tensors that an earlier run took just as they are.
   bool run_as_before(std::span<const NamedTensor> inputs, std::span<const NamedTensor> outputs,
                      const Stream& stream);

@@ -103,7 +103,8 @@ Session::Session(const fs::path& path, const ModelOptions& options) try
     : provider(options),
       handle(open(path, options, provider)),
       nodes_left(provider.nodes_left(handle.get())),
-      inputs(handle.get(), Ports::Side::inputs, sole_device(*this)),
+      inputs(handle.get(), Ports::Side::inputs, sole_device(*this),
+             provider.is_ours() ? std::optional(provider.device()) : std::nullopt),
       outputs(handle.get(), Ports::Side::outputs, sole_device(*this)),
       is_asynchronous(runs_all_on_streams(*this) && uses_gpu(outputs)),
       repeated_input(find_repeated(inputs, outputs)) {

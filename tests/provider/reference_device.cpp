@@ -1,5 +1,6 @@
 // Two pretended GPUs, whose memory is the host's and whose work is done when it is queued.
 #include <cstring>
+#include <list>
 #include <map>
 #include <mutex>
 #include <stdexcept>
@@ -61,7 +62,7 @@ class ReferenceProgram : public Program {
    public:
     explicit Run(const ReferenceProgram& program) : program_(program) {}
     bool is_ready_for(Stream) override { return true; }
-    bool is_held() const override { return false; }
+    bool is_held() const override { return !joined_.empty(); }
     void launch(Stream stream, const Addresses& addresses) override {
       finish_simulated_work(stream);
       for (const Buffer& buffer : program_.plan_.buffers) {
@@ -77,13 +78,18 @@ class ReferenceProgram : public Program {
       launch(stream, addresses);
       return !std::exchange(captured_, true);
     }
-    void launch_into_capture(Stream, const Addresses&) override {
-      throw std::logic_error("nothing captures on the host");
+    void launch_into_capture(Stream stream, const Addresses& addresses) override {
+      const std::vector inputs(addresses.inputs.begin(), addresses.inputs.end());
+      const std::vector outputs(addresses.outputs.begin(), addresses.outputs.end());
+      join_simulated_capture(stream, joined_.emplace_back([this, inputs, outputs] {
+        interpret(program_.plan_, program_.constants_, {inputs, outputs});
+      }));
     }
 
    private:
     const ReferenceProgram& program_;
     bool captured_ = false;
+    std::list<std::function<void()>> joined_;  // What the application's graphs run.
   };
 
   Memory& memory_;
@@ -108,7 +114,7 @@ class ReferenceDevice : public Device {
   }
   std::shared_ptr<void> create_stream() override { return create_simulated_stream(); }
   std::unique_ptr<Event> create_event() override { return std::make_unique<PastEvent>(); }
-  std::uint64_t capture_id(Stream) override { return 0; }
+  std::uint64_t capture_id(Stream stream) override { return is_simulated_capture(stream) ? 1 : 0; }
   void wait_for(Stream) override {}
   void wait_for_everything() override {}
   std::unique_ptr<Program> load(const Plan& plan, const Options&, const Log&) override {

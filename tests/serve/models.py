@@ -3,10 +3,82 @@
 import sys
 from pathlib import Path
 
+import numpy
 import onnx
 import onnx.parser
 
+
+def colour_head(name, weights, biases):
+    """Nodes and constants for an output that is linear in `colour`, the image's mean."""
+    constants = {"weights": weights.reshape(3, -1), "biases": biases.ravel()}
+    declared = [
+        f"float{list(values.shape)} {name}_{part} = {{{', '.join(map(str, values.ravel()))}}}"
+        for part, values in constants.items()
+    ]
+    declared.append(f"int64[3] {name}_shape = {{-1, {biases.shape[0]}, {biases.shape[1]}}}")
+    nodes = f"""{name}_flat = Gemm(colour, {name}_weights, {name}_biases)
+        {name} = Reshape({name}_flat, {name}_shape)"""
+    return ", ".join(declared), nodes
+
+
+def yolo():
+    """Finds box i if channel i is bright. A fourth box nearly repeats the first, less surely."""
+    weights, biases = numpy.zeros((3, 7, 84)), numpy.zeros((7, 84))
+    biases[:4, :4] = numpy.transpose([[8, 16, 8, 4], [16, 16, 4, 8], [24, 12, 8, 4], [8, 16, 9, 4]])
+    weights[0, 4, 0] = weights[1, 5, 1] = weights[2, 6, 2] = 1
+    weights[0, 4, 3] = 0.5
+    constants, nodes = colour_head("found", weights, biases)
+    return f"""(float[n, 3, 32, 32] image) => (float[n, 7, 84] found) <{constants}> {{
+        colour = ReduceMean<axes = [2, 3], keepdims = 0>(image)
+        {nodes}
+    }}"""
+
+
+def detr():
+    """Finds the middle of the picture, as class 1, if it is red. It also shows its mask."""
+    weights, biases = numpy.zeros((3, 5, 4)), numpy.zeros((5, 4))
+    weights[0, 2, 1], biases[:, 3] = 40, 10
+    logits = colour_head("logits", weights, biases)
+    boxes = colour_head("pred_boxes", 0 * weights, numpy.full((5, 4), 0.5))
+    return f"""(float[n, c, h, w] pixel_values, int64[n, 8, 8] pixel_mask)
+        => (float[n, 5, 4] pred_boxes, float[n, 5, 4] logits, float[n, 8, 8] shown)
+        <{logits[0]}, {boxes[0]}> {{
+        colour = ReduceMean<axes = [2, 3], keepdims = 0>(pixel_values)
+        {logits[1]}
+        {boxes[1]}
+        shown = Cast<to = 1>(pixel_mask)
+    }}"""
+
+
+MEAN_COLOUR = "{ colour = ReduceMean<axes = [2, 3], keepdims = 0>(image) }"
 TEXTS = {
+    # These show what a server makes of a frame.
+    "look": "(float[n, 3, 4, 6] image) => (float[n, 3, 4, 6] seen) { seen = Relu(image) }",
+    "look_last": "(float16[1, 4, 6, 3] image) => (float16[1, 4, 6, 3] seen) { seen = Neg(image) }",
+    "look_any": "(float[n, c, h, w] image) => (float[n, c, h, w] seen) { seen = Neg(image) }",
+    "stereo": """(float[1, 3, 4, 6] left, float[1, 3, 4, 6] right, float[1, 1] gain)
+        => (float[1, 3, 4, 6] gap) {
+        difference = Sub(left, right)
+        gap = Mul(difference, gain)
+    }""",
+    "colour": f"(float[n, 3, 4, 6] image) => (float[n, 3] colour) {MEAN_COLOUR}",
+    "four_colours": f"(float[4, 3, 4, 6] image) => (float[4, 3] colour) {MEAN_COLOUR}",
+    "yolo": yolo(),
+    "detr": detr(),
+    "accumulate": """(float[n, 4] x, float[n, 4] total) => (float[n, 4] y, float[n, 4] next) {
+        next = Add(x, total)
+        y = Neg(next)
+    }""",
+    "watch": """(float[1, 3, 4, 6] image, float[1, 3] total) => (float[1, 3] y, float[1, 3] next) {
+        colour = ReduceMean<axes = [2, 3], keepdims = 0>(image)
+        next = Add(colour, total)
+        y = Relu(next)
+    }""",
+    "hungry": """(int64[1] shape) => (float[1] y) {
+        all = ConstantOfShape(shape)
+        y = ReduceSum(all)
+    }""",
+    "bypass": "(float[n, 4] x, float[n, 4] b) => (float[n, 4] b, float[n, 4] y) { y = Add(x, x) }",
     "double": "(float[n, 4] x) => (float[n, 4] y) { y = Add(x, x) }",
     "sum_and_difference": """(float[n, 4] a, float[n, 4] b) => (float[n, 4] sum, float[n, 4] gap) {
         sum = Add(a, b)

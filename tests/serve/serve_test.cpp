@@ -86,6 +86,23 @@ TEST_F(Serving, AServerStepsReportsAndMovesItsResults) {
             std::tuple(2U, 1U, 1U, 48U));
 }
 
+TEST_F(Serving, AServerTurnsAFrameIntoLabels) {
+  Subscriber results("labels");
+  Server server(Model(TEST_MODELS "colour.onnx", {.threads = 1}),
+                {.inputs = {{"camera"}},
+                 .output = "labels",
+                 .preprocess = vision::PreprocessOptions{.format = vision::PixelFormat::bgr8},
+                 .top_k = 2,
+                 .softmax = false});
+  const std::array<std::uint8_t, 3> pixel{30, 10, 20};
+  Publisher("camera").send(TensorView(pixel.data(), {1, 1, 3}, dtypes::uint8));
+  ASSERT_TRUE(server.step(patiently));
+  const Message result = next(results);
+  ASSERT_EQ(result["labels"].shape(), Dims{2});
+  EXPECT_EQ(static_cast<const std::int64_t*>(result["labels"].data())[0], 2);
+  EXPECT_NEAR(static_cast<const float*>(result["scores"].data())[1], 20, 1e-3);
+}
+
 TEST_F(Serving, ClosingFromAnotherThreadEndsTheLoop) {
   Server server(Model(TEST_MODELS "sum_and_difference.onnx"), {{{"a"}, {"b"}}, "out"});
   EXPECT_FALSE(server.step(1ms));

@@ -378,3 +378,10 @@ if os.fork() == 0:
     os._exit(0)
 print(os.wait()[1])""")
     assert result.stdout.endswith("Load it again in the child process\n0\n"), result.stderr
+
+
+def test_a_lack_of_memory_is_not_blamed_on_the_arguments(tmp_path):
+    model = tb.Model(models.write("hungry", tmp_path))
+    with pytest.raises(tb.LimitError, match="the model ran out of memory on 'shape'"):
+        model.run(numpy.array([2**56]))
+    assert_same(model.run(numpy.array([3]))["y"], numpy.zeros(1, "float32"))

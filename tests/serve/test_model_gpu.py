@@ -136,6 +136,15 @@ def test_a_model_on_the_cpu_takes_and_fills_gpu_tensors(tmp_path):
     assert model.stats.copies == 2
 
 
+def test_an_input_that_is_only_passed_through_stays_on_the_gpu(tmp_path):
+    model = tb.Model(models.write("bypass", tmp_path), GPU)
+    outputs = model.run({"x": on(GPU, rows(2)), "b": on(GPU, rows(2, 50))})
+    assert_same(outputs["b"], rows(2, 50))
+    assert_same(outputs["y"], 2 * rows(2))
+    assert [port.device for port in model.inputs] == [GPU, GPU]
+    assert (model.stats.copies, model.stats.bytes_copied) == (1, rows(2).nbytes)
+
+
 def test_a_node_that_the_provider_lacks_runs_on_the_cpu_and_is_reported(tmp_path):
     model, stream = tb.Model(models.write("split", tmp_path), GPU), tb.Stream(GPU)
     for start in range(1, 5):

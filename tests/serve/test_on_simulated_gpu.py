@@ -13,6 +13,7 @@ from serve.tools import PROGRAMS, ROOT
 
 SUITES = ["tests/serve/test_model.py", "tests/serve/test_model_gpu.py", "tests/ort", "tests/cli"]
 SUITES += ["tests/ros/test_round_trip.py", "tests/bridge/test_machines.py"]
+SUITES += ["tests/serve/test_server_frames.py", "tests/serve/test_server_topics.py"]
 
 
 @pytest.mark.timeout(300)

@@ -12,6 +12,8 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "memory/plugin_abi.h"
@@ -42,6 +44,7 @@ struct State {
   std::atomic<bool> faulted{false};
 };
 State& state = *new State;
+thread_local std::string ranges;
 
 Queue& queue_of(std::uintptr_t stream) {
   if (stream > 2) return *reinterpret_cast<Queue*>(stream);
@@ -222,6 +225,8 @@ constexpr TensorbusMemoryPlugin plugin{
           return health();
         },
     .destroy_graph = [](int, void* graph) { delete static_cast<SimulatedGraph*>(graph); },
+    .push_range = [](const char* name) { ranges += std::string(name) + '('; },
+    .pop_range = [] { ranges += ')'; },
 };
 
 }  // namespace
@@ -240,3 +245,8 @@ int simulated_gpu_events_created() {
   return static_cast<int>(state.events.size());
 }
 int simulated_gpu_pins() { return state.pins; }
+const char* simulated_gpu_take_ranges() {
+  thread_local std::string taken;
+  taken = std::exchange(ranges, {});
+  return taken.c_str();
+}

@@ -17,6 +17,8 @@ extern "C" {
 [[gnu::visibility("default")]] void simulated_gpu_fault();
 [[gnu::visibility("default")]] int simulated_gpu_events_created();
 [[gnu::visibility("default")]] int simulated_gpu_pins();
+/// This thread's NVTX ranges since the last call, as "outer(inner())".
+[[gnu::visibility("default")]] const char* simulated_gpu_take_ranges();
 }
 
 namespace tensorbus::testing {

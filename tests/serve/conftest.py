@@ -1,0 +1,3 @@
+from serve.rig import rig
+
+__all__ = ["rig"]
