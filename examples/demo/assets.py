@@ -11,8 +11,6 @@ import numpy
 
 ROOT = Path(__file__).resolve().parents[2]
 DOWNLOADS = ROOT / ".deps" / "models"
-MEAN = numpy.array([0.485, 0.456, 0.406], dtype="float32")
-DEVIATION = numpy.array([0.229, 0.224, 0.225], dtype="float32")
 
 
 class DemoError(Exception):
@@ -77,8 +75,8 @@ def sample_photos() -> list[Path]:
     return [Path(spec.origin).parent / "data" / name for name in names]
 
 
-def load_photo(path: Path, side: int = 224) -> numpy.ndarray:
-    """The photo's middle, upright and normalised: float32 [1, 3, side, side]."""
+def load_photo(path: Path) -> numpy.ndarray:
+    """As a camera would give it: uint8 [height, width, 3], upright."""
     from PIL import Image, ImageOps
 
     try:
@@ -86,8 +84,6 @@ def load_photo(path: Path, side: int = 224) -> numpy.ndarray:
             photo = ImageOps.exif_transpose(stored)
             if photo.mode.startswith("I;16"):  # Converting would clip it, not scale it.
                 photo = Image.fromarray((numpy.asarray(photo) >> 8).astype("uint8"))
-            photo = ImageOps.fit(photo.convert("RGB"), (side, side), bleed=0.025)
+            return numpy.asarray(photo.convert("RGB"))
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as cause:
         raise DemoError(f"cannot read the photo {str(path)!r}: {cause}") from cause
-    pixels = (numpy.asarray(photo, dtype="float32") / 255 - MEAN) / DEVIATION
-    return numpy.ascontiguousarray(pixels.transpose(2, 0, 1)[None])

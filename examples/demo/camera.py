@@ -18,7 +18,7 @@ def main() -> None:
         camera.wait_for_subscribers(1)
         for path in paths:
             # The frame is written once, into the message. Its stamp is the time of publishing.
-            with camera.loan(frames[path].shape, "float32", stream=stream) as message:
+            with camera.loan(frames[path].shape, "uint8", stream=stream) as message:
                 tb.copy(message.tensor, frames[path], stream)
             # The next frame waits until the demo has seen this one's result.
             if not sys.stdin.readline():

@@ -16,6 +16,7 @@ import assets
 import numpy
 import tensorbus as tb
 from assets import DemoError
+from picture import save_picture
 
 TIMED_FRAMES = 40
 
@@ -62,25 +63,30 @@ def next_result(results: tb.Subscriber, *children: subprocess.Popen[str]) -> tb.
     return message
 
 
-def print_labels(photo: Path, logits: numpy.ndarray, labels: list[str]) -> None:
-    odds = numpy.exp(logits - logits.max())
-    best = numpy.argsort(-odds)[:3]
-    guesses = (f"{labels[i].split(',')[0]} {odds[i] / odds.sum():.0%}" for i in best)
+def guesses_in(result: tb.Message, labels: list[str]) -> list[tuple[str, float]]:
+    best = zip(numpy.asarray(result["labels"]), numpy.asarray(result["scores"]), strict=True)
+    return [(labels[label].split(",")[0], float(score)) for label, score in best]
+
+
+def print_guesses(photo: Path, guesses: list[tuple[str, float]]) -> None:
     name = photo.name if photo.name.isprintable() else ascii(photo.name)
-    print(f"  {name:22} {', '.join(guesses)}", flush=True)
+    text = ", ".join(f"{label} {score:.0%}" for label, score in guesses)
+    print(f"  {name:22} {text}", flush=True)
 
 
-def classify(photos: list[Path]) -> None:
+def classify(photos: list[Path], picture: Path) -> None:
     for photo in photos:
         assets.load_photo(photo)  # A wrong name should fail before anything is downloaded.
     labels, model = assets.labels(), assets.model_file()
     device = choose_device()
     frames = photos + [photos[index % len(photos)] for index in range(TIMED_FRAMES)]
-    run = ["run", model, "--in", "camera", "--out", "logits", "--device", device, "--json"]
-    latencies = []
+    run = ["run", model, "--in", "camera", "--out", "labels", "--device", device, "--json"]
+    run += ["--resize", "224x224", "--center-crop", 0.95, "--normalize", "imagenet"]
+    run += ["--top-k", 3, "--out-device", "cpu"]
+    latencies, guesses = [], []
     with (
         private_bus(),
-        tb.Subscriber("logits") as results,
+        tb.Subscriber("labels") as results,
         started("-m", "tensorbus", *run) as server,
         started(Path(__file__).with_name("camera.py"), device, *frames) as camera,
     ):
@@ -88,9 +94,8 @@ def classify(photos: list[Path]) -> None:
             message = next_result(results, server, camera)
             latencies.append((time.time_ns() - message.stamp_ns) / 1e6)
             if index < len(photos):
-                logits = numpy.empty(message.tensor.shape, "float32")
-                tb.copy(logits, message.tensor)  # To print it, we need it on the host.
-                print_labels(photo, logits[0], labels)
+                guesses.append(guesses_in(message, labels))
+                print_guesses(photo, guesses[-1])
             print(file=camera.stdin, flush=True)
         server.terminate()
         summary = json.loads(server.communicate()[0])
@@ -107,3 +112,5 @@ def classify(photos: list[Path]) -> None:
             f"CUDA graphs: {summary['captures']} captured, {summary['replays']} replays; "
             f"{summary['nodes_left']} nodes left to the CPU"
         )
+    save_picture(picture, photos, guesses)
+    print(f"Saved a picture of the results as {picture}")

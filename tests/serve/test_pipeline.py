@@ -14,6 +14,7 @@ import onnx
 import onnxruntime
 import pytest
 import tensorbus as tb
+from PIL import Image
 from serve.tools import ROOT, await_message, finish, host, started
 from support.gpu import gpu_problem
 
@@ -148,8 +149,9 @@ def demo(*arguments, **variables):
 
 @pytest.mark.timeout(240)
 @pytest.mark.parametrize("where", ["CPU", pytest.param("GPU", marks=pytest.mark.gpu)])
-def test_the_demo_calls_the_cat_a_cat(where, capsys):
-    result = demo(CUDA_VISIBLE_DEVICES="") if where == "CPU" and not gpu_problem() else demo()
+def test_the_demo_calls_the_cat_a_cat(where, capsys, tmp_path):
+    variables = {"CUDA_VISIBLE_DEVICES": ""} if where == "CPU" and not gpu_problem() else {}
+    result = demo("--picture", tmp_path / "results.png", **variables)
     if "cannot download" in result.stderr:
         pytest.skip(result.stderr)
     assert result.returncode == 0, result.stderr
@@ -162,6 +164,8 @@ def test_the_demo_calls_the_cat_a_cat(where, capsys):
     assert re.search(r"chelsea\.png +(tabby|tiger cat|Egyptian cat)", result.stdout)
     assert re.search(r"Latency .*: \d+\.\d+ ms", result.stdout)
     assert "Bytes copied between processes: 0," in result.stdout
+    red, _, blue = numpy.asarray(Image.open(tmp_path / "results.png"))[20:200, 20:300].mean((0, 1))
+    assert red > blue + 30  # The cat is ginger.
 
 
 @pytest.mark.parametrize(("cue", "delay"), [("Running on", 0.05), ("chelsea", 0)])
