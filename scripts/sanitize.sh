@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs the C++ tests of the core under ASan with UBSan, and TSan, and fuzzes what is read from peers,
-# from ROS 2 and from recordings. FUZZ_SECONDS lengthens the fuzzing; its corpus stays in build/fuzz/corpus.
+# from ROS 2 and from recordings. FUZZ_SECONDS lengthens the fuzzing; its corpus stays in
+# build/fuzz/corpus.
 set -euo pipefail
 
 # The tests fork, and start threads in the child. TSan needs its address ranges free.

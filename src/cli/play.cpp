@@ -70,7 +70,13 @@ class Player {
     const mcap::File file =
         naming_the_file("play", part.path, [&] { return mcap::File::open(part.path); });
     mcap::Reader reader(file, part.survey);
+    std::uint64_t last_time = 0;
     while (const std::optional<mcap::Message> message = next(reader, part.path)) {
+      if (message->log_time < std::exchange(last_time, message->log_time) && !said_out_of_order_) {
+        said_out_of_order_ = true;
+        say(quote(part.path), " is too far out of order to be sorted in ",
+            detail::format_bytes(mcap::Reader::max_held_bytes), ": some messages come late");
+      }
       const auto route = table.find(message->channel);
       if (route == table.end()) {
         skip(concat("channel ", message->channel), *message, "the file does not describe it");
@@ -146,6 +152,7 @@ class Player {
   Pace pace_;
   const Stream stream_;
   bool is_first_round_ = true;
+  bool said_out_of_order_ = false;
   std::uint64_t played_ = 0;
   std::uint64_t bad_messages_ = 0;
   std::uint64_t bad_chunks_ = 0;

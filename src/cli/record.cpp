@@ -102,7 +102,8 @@ class Recorder {
     for (std::size_t topic = 0; topic < topics_.size(); ++topic) {
       if (counts[topic] == reported_[topic]) continue;
       report(concat("missed ", counts[topic] - reported_[topic], " messages of ",
-                    quote(topics_[topic]), "; --compression lz4 is faster, and with --delivery ",
+                    quote(topics_[topic]),
+                    "; --compression none takes less processor time, and with --delivery ",
                     "lossless the publisher waits instead"));
     }
     reported_ = counts;

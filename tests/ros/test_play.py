@@ -101,6 +101,24 @@ def test_a_file_that_mcap_wrote_is_played_in_the_order_of_time(tmp_path, layout)
     assert played == PLAYED
 
 
+def test_chunks_that_all_overlap_in_time_take_bounded_memory(tmp_path):
+    early, late = (
+        (m.TENSORS, m.serialize(numbered(0))),
+        (m.TENSORS, m.serialize(numbered(1, 4 << 20))),
+    )
+    entries = [("/early", 1, early), ("/late", 2, late)] * 128
+    path = write_mcap(tmp_path / "a.mcap", entries, enable_crcs=False)
+    subscriber = tb.Subscriber("late", delivery="lossless")
+    with subscriber, started("play", path, "--rate", "inf") as process:
+        for _ in range(100):
+            await_message(subscriber, process)
+        assert memory_kib(process, "VmHWM") < 400 * 1024
+        subscriber.close()
+        errors = finish(process)[1]
+    assert "too far out of order" in errors
+    assert errors.endswith("played 256 messages\n")
+
+
 def test_a_folder_is_played_file_after_file_even_if_its_recorder_was_killed(tmp_path):
     for part in range(11):
         write_numbers(tmp_path / f"bag_{part}.mcap", range(3 * part, 3 * part + 3), chunk_size=1)

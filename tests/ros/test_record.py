@@ -266,8 +266,10 @@ def test_a_wrong_call_names_its_cause(tmp_path, options, status, cause):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_memory_does_not_grow_with_the_file(tmp_path):
-    path, count, zeros = tmp_path / "a.mcap", 600, numpy.zeros(1 << 20, "u1")
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("count", [500, pytest.param(10240, marks=pytest.mark.long)])
+def test_memory_does_not_grow_with_the_file(tmp_path, count):
+    path, zeros = tmp_path / "a.mcap", numpy.zeros(1 << 20, "u1")
     recorder, player = [], []
     with recording(path, ["t"], "--delivery", "lossless") as (process, publishers):
         for number in range(1, count + 1):
@@ -283,6 +285,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
             if number in (100, count - 20):
                 player.append(memory_kib(process, "RssAnon"))
         finish(process)
+    print(f"KiB after 100 MiB and after {count}: record {recorder}, play {player}")
     for early, late in recorder, player:
         assert late - early < 8 * 1024
         assert late < 64 * 1024

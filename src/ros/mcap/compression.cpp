@@ -79,6 +79,7 @@ class Lz4Compressor final : public Compressor {
   Bytes compress(std::span<const Bytes> pieces, std::size_t size) override {
     LZ4F_preferences_t settings{};
     settings.frameInfo.blockMode = LZ4F_blockIndependent;  // Go's reader takes no others.
+    settings.frameInfo.blockSizeID = LZ4F_max1MB;          // Blocks of 64 KiB are slow on noise.
     settings.frameInfo.contentSize = size;
     // Each call wants room for its worst case, which counts a whole block more.
     const std::span<std::byte> room =
@@ -140,18 +141,6 @@ class Lz4Decompressor final : public Decompressor {
   std::unique_ptr<LZ4F_dctx, Freer<LZ4F_freeDecompressionContext>> context_;
 };
 
-class PlainCopier final : public Decompressor {
- public:
-  explicit PlainCopier(Bytes input) : Decompressor(input) {}
-
- private:
-  Step step(Bytes input, std::span<std::byte> output) override {
-    const std::size_t count = std::min(input.size(), output.size());
-    std::ranges::copy(input.first(count), output.data());
-    return {count, count, true};
-  }
-};
-
 }  // namespace
 
 std::unique_ptr<Compressor> Compressor::make(std::string_view name) {
@@ -164,7 +153,6 @@ std::unique_ptr<Compressor> Compressor::make(std::string_view name) {
 std::unique_ptr<Decompressor> Decompressor::make(std::string_view name, Bytes input) {
   if (name == "zstd") return std::make_unique<ZstdDecompressor>(input);
   if (name == "lz4") return std::make_unique<Lz4Decompressor>(input);
-  if (name.empty()) return std::make_unique<PlainCopier>(input);
   fail<Damaged>("its compression is ", detail::quote(name), ", not zstd or lz4");
 }
 

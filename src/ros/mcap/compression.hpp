@@ -25,6 +25,7 @@ class Compressor {
 /// All its functions throw `Damaged`.
 class Decompressor {
  public:
+  /// `name` is "zstd" or "lz4".
   static std::unique_ptr<Decompressor> make(std::string_view name, Bytes input);
   virtual ~Decompressor() = default;
 

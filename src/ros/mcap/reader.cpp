@@ -42,8 +42,9 @@ void Reader::load(std::uint64_t offset) {
     fail<Damaged>("the chunk at byte ", offset, " is damaged: ", damage.what());
   }
   if (held.messages.empty()) return;
-  std::ranges::stable_sort(held.messages, {}, &Message::log_time);
-  std::ranges::reverse(held.messages);
+  std::ranges::sort(held.messages, std::greater(), [](const Message& message) {
+    return std::pair(message.log_time, message.data.data());
+  });
   held.bytes = sizeof held + held.records.size() + held.messages.capacity() * sizeof(Message);
   held_bytes_ += held.bytes;
   const Turn turn(held.messages.back().log_time, offset);

@@ -13,52 +13,66 @@ using detail::fail;
 using detail::format_bytes;
 using std::uint64_t;
 
-/// Decompresses a little ahead of the records, so that a chunk of nonsense is found out early.
-class Inflation {
+/// Gives the bytes of a chunk's records in turn. It decompresses only so far ahead of them, so that
+/// a chunk of nonsense is found out early.
+class RecordBytes {
  public:
-  Inflation(std::string_view compression, Bytes stored, std::span<std::byte> output)
-      : decompressor_(Decompressor::make(compression, stored)), output_(output) {}
+  explicit RecordBytes(Bytes plain) : all_(plain), ready_(plain.size()) {}
+  RecordBytes(std::unique_ptr<Decompressor> decompressor, std::span<std::byte> output)
+      : decompressor_(std::move(decompressor)), output_(output), all_(output) {}
 
   Bytes take(uint64_t size) {
-    if (size > output_.size() - taken_) throw Damaged("a record passes the end of its chunk");
+    if (size > all_.size() - taken_) throw Damaged("a record passes the end of its chunk");
     if (taken_ + size > ready_) {
-      constexpr std::size_t ahead = std::size_t{4} << 20;
-      const std::size_t until = std::min(taken_ + size + ahead, output_.size());
+      // Enough for a 4K frame: with room for a whole chunk, zstd spares itself a copy.
+      constexpr std::size_t ahead = std::size_t{32} << 20;
+      const std::size_t until = std::min(taken_ + size + ahead, all_.size());
       decompressor_->read(output_.subspan(ready_, until - ready_));
       ready_ = until;
-      if (ready_ == output_.size()) decompressor_->finish();
+      if (ready_ == all_.size()) decompressor_->finish();
     }
     taken_ += size;
-    return output_.subspan(taken_ - size, size);
+    return all_.subspan(taken_ - size, size);
   }
-  bool done() const { return taken_ == output_.size(); }
+  bool done() const { return taken_ == all_.size(); }
+  Bytes all() const { return all_; }
 
  private:
   std::unique_ptr<Decompressor> decompressor_;
   std::span<std::byte> output_;
+  Bytes all_;
   std::size_t ready_ = 0;
   std::size_t taken_ = 0;
 };
 
-Buffer read_chunk(Bytes chunk, std::size_t limit, const std::function<void(Op, Bytes)>& visit) {
-  FieldReader fields(chunk);
+void visit_records(RecordBytes bytes, std::uint32_t crc, const Visitor& visit) {
+  while (!bytes.done()) {
+    FieldReader prefix(bytes.take(prefix_bytes));
+    const Op op = prefix.get<Op>();
+    if (op == Op::invalid) throw Damaged("it holds something that is no record");
+    visit(op, bytes.take(prefix.get<uint64_t>()));
+  }
+  if (crc != 0 && crc != crc32(0, bytes.all())) throw Damaged("its checksum does not match");
+}
+
+Buffer read_chunk(Buffer chunk, std::size_t limit, const Visitor& visit) {
+  FieldReader fields(chunk.bytes());
   fields.raw(16);  // Its times.
   const auto size = fields.get<uint64_t>();
   const auto crc = fields.get<std::uint32_t>();
   const std::string_view compression = fields.string();
   const Bytes stored = fields.raw(fields.get<uint64_t>());
+  if (compression.empty()) {
+    if (size != stored.size()) throw Damaged("it has another size than it declares");
+    visit_records(RecordBytes(stored), crc, visit);
+    return chunk;
+  }
   if (size > limit) {
     fail<Damaged>("its ", format_bytes(stored.size()), " would decompress to ", format_bytes(size),
                   ", more than the limit of ", format_bytes(limit));
   }
   Buffer records(size);
-  for (Inflation inflation(compression, stored, records.bytes()); !inflation.done();) {
-    FieldReader prefix(inflation.take(prefix_bytes));
-    const Op op = prefix.get<Op>();
-    if (op == Op::invalid) throw Damaged("it holds something that is no record");
-    visit(op, inflation.take(prefix.get<uint64_t>()));
-  }
-  if (crc != 0 && crc != crc32(0, records.bytes())) throw Damaged("its checksum does not match");
+  visit_records({Decompressor::make(compression, stored), records.bytes()}, crc, visit);
   return records;
 }
 
@@ -100,13 +114,12 @@ std::optional<Block> block_of(const File& file, const Record& record) {
                record.op == Op::chunk ? record.offset : fields.get<uint64_t>()};
 }
 
-Buffer read_block(const File& file, uint64_t offset, std::size_t limit,
-                  const std::function<void(Op, Bytes)>& visit) {
+Buffer read_block(const File& file, uint64_t offset, std::size_t limit, const Visitor& visit) {
   const Record record = record_at(file, offset, file.size());
   if (record.op != Op::chunk && record.op != Op::message) throw Damaged("no chunk starts there");
   // Compression makes noise a little larger.
   Buffer fields = read_fields(file, record, limit + limit / 64);
-  if (record.op == Op::chunk) return read_chunk(fields.bytes(), limit, visit);
+  if (record.op == Op::chunk) return read_chunk(std::move(fields), limit, visit);
   visit(record.op, fields.bytes());
   return fields;
 }

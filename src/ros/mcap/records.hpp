@@ -36,10 +36,11 @@ struct Block {
 /// The block that a chunk or a message is, or that a chunk index names. Nothing for other records.
 std::optional<Block> block_of(const File& file, const Record& record);
 
+using Visitor = std::function<void(Op, Bytes fields)>;
+
 /// Calls `visit` for each record of the block at `offset`, and returns the memory that their fields
 /// lie in. The checksum is compared last, so nothing that was visited counts if this throws.
 /// `limit` is the most that the block may hold, uncompressed.
-Buffer read_block(const File& file, std::uint64_t offset, std::size_t limit,
-                  const std::function<void(Op, Bytes fields)>& visit);
+Buffer read_block(const File& file, std::uint64_t offset, std::size_t limit, const Visitor& visit);
 
 }  // namespace tensorbus::mcap
