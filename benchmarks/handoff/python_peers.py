@@ -55,7 +55,7 @@ def iceoryx2_writer(size: int, _: object) -> Iterator[Callable[[], object]]:
 
 def iceoryx2_reader(size: int, _: object) -> Iterator[Callable[[], object]]:
     _node, service = _iceoryx2_service(size)
-    yield _polling(service.subscriber_builder().create().receive)
+    yield polling(service.subscriber_builder().create().receive)
 
 
 def _zenoh_session(role: str) -> Any:
@@ -92,7 +92,7 @@ def zenoh_writer(size: int, _: object) -> Iterator[Callable[[], object]]:
 
 def zenoh_reader(size: int, _: object) -> Iterator[Callable[[], object]]:
     with _zenoh_session("listen") as session:
-        yield _polling(session.declare_subscriber("handoff").try_recv)
+        yield polling(session.declare_subscriber("handoff").try_recv)
 
 
 def torch_writer(size: int, queue: Any) -> Iterator[Callable[[], object]]:
@@ -124,7 +124,7 @@ def torch_reader(size: int, queue: Any) -> Iterator[Callable[[], object]]:
     yield receive
 
 
-def _polling(try_receive: Callable[[], object]) -> Callable[[], object]:
+def polling(try_receive: Callable[[], object]) -> Callable[[], object]:
     def receive() -> object:
         while (message := try_receive()) is None:
             pass

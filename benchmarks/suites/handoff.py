@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from unittest import mock
 
-from benchmarks.handoff import python_peers
+from benchmarks import machines
+from benchmarks.handoff import python_peers, rclpy_peer
 from benchmarks.report import PROGRAMS, Row, Timing, gpu_name
 
 SIZES = {"64 B": 64, "64 KiB": 64 << 10, "6 MiB": 6 << 20, "64 MiB": 64 << 20}
@@ -106,6 +107,10 @@ def host_python() -> Iterator[Row]:
         sides = (getattr(python_peers, f"{name}_{side}") for side in ("writer", "reader"))
         with own_bus():
             times[name] = python_peers.measure(*sides, list(SIZES.values()), 3000)
+    if problem := machines.rclpy_problem() or machines.namespace_problem():
+        print(f"  without rclpy: {problem}")
+    else:
+        times["rclpy"] = [rclpy_peer.measure(size) for size in SIZES.values()]
     for index, case in enumerate(SIZES):
         ours, *peers = (Timing.of(name, samples[index]) for name, samples in times.items())
         yield Row(case, ours, peers, {"iceoryx2": 0.7, "zenoh": 0.7})

@@ -16,7 +16,6 @@ from rclpy.serialization import serialize_message
 from rclpy.topic_or_service_is_hidden import topic_or_service_is_hidden
 from sensor_msgs import msg
 
-REAL = {"sensor_msgs/msg/Image": msg.Image, "sensor_msgs/msg/PointCloud2": msg.PointCloud2}
 STAND_INS = {
     "vision_msgs/msg/Detection2DArray": msg.Joy,
     "tensor_msgs/msg/ExperimentalTensor": msg.LaserScan,
@@ -36,6 +35,10 @@ def rename(stand_in, name):
     stand_in.names = names[0], names[1] = f"{package}::msg".encode(), short.encode()
 
 
+def kind(type_name):
+    return STAND_INS.get(type_name) or getattr(msg, type_name.split("/")[-1])
+
+
 def qos(reliable=True, latched=False, depth=100):
     return QoSProfile(
         depth=depth,
@@ -50,15 +53,14 @@ class Client:
         self.publishers, self.subscriptions, self.inboxes = {}, {}, {}
 
     def advertise(self, topic, type_name, **service):
-        kind = (REAL | STAND_INS).get(type_name) or getattr(msg, type_name.split("/")[-1])
-        self.publishers[topic] = self.node.create_publisher(kind, topic, qos(**service))
+        self.publishers[topic] = self.node.create_publisher(kind(type_name), topic, qos(**service))
 
     def subscribe(self, topic, type_name, **service):
         """Real types pass through ROS 2's own deserialiser."""
         inbox = self.inboxes[topic] = queue.SimpleQueue()
         raw = type_name in STAND_INS
         self.subscriptions[topic] = self.node.create_subscription(
-            (REAL | STAND_INS)[type_name],
+            kind(type_name),
             topic,
             lambda message: inbox.put(message if raw else serialize_message(message)),
             qos(**service),

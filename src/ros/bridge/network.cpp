@@ -26,7 +26,7 @@ constexpr std::string_view tuning =
     "<Internal><GenerateKeyhash>true</GenerateKeyhash>"
     // Repair after a loss must not back off for seconds.
     "<HeartbeatInterval max='1s'>50ms</HeartbeatInterval>"
-    "<NackDelay>20ms</NackDelay><AutoReschedNackDelay>1s</AutoReschedNackDelay>"
+    "<NackDelay>10ms</NackDelay><AutoReschedNackDelay>1s</AutoReschedNackDelay>"
     // More than the kernel queues for a neighbour that has vanished, or that would block sending.
     "<SocketSendBufferSize max='512KiB'/>"
     "<SocketReceiveBufferSize max='32MiB'/></Internal>"

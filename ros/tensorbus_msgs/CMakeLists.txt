@@ -1,0 +1,11 @@
+# For ROS 2 nodes that use the type. tensorbus itself is built without this package.
+cmake_minimum_required(VERSION 3.16)
+project(tensorbus_msgs)
+
+find_package(ament_cmake REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+find_package(std_msgs REQUIRED)
+
+rosidl_generate_interfaces(${PROJECT_NAME} msg/NamedTensor.msg msg/Tensors.msg DEPENDENCIES std_msgs)
+ament_export_dependencies(rosidl_default_runtime)
+ament_package()
