@@ -33,6 +33,8 @@ class Row:
     ours: Timing
     peers: list[Timing] = field(default_factory=list)
     targets: dict[str, float] = field(default_factory=dict)
+    # The same for the ratio of 99th percentiles.
+    tail_targets: dict[str, float] = field(default_factory=dict)
 
 
 def gpu_name() -> str | None:
@@ -66,4 +68,7 @@ def print_rows(rows: Sequence[Row]) -> None:
                 line += f"  {ratio:5.2f}"
                 if target := row.targets.get(timing.name):
                     line += f"  (target {target:g}: {'met' if ratio <= target else 'MISSED'})"
+                if target := row.tail_targets.get(timing.name):
+                    ratio = row.ours.p99_us / timing.p99_us
+                    line += f"  p99 {ratio:.2f} ({'met' if ratio <= target else 'MISSED'})"
             print(line, flush=True)
