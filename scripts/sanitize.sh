@@ -25,8 +25,12 @@ for preset in "$@"; do
     fuzz decode 1024 8
     fuzz mcap 4096 8
   else
-    cmake --build "build/$preset" --target bus_test memory_test tensor_test
-    "${without_aslr[@]}" ctest --test-dir "build/$preset" --tests-regex '^(bus|memory|tensor)_test\.' \
+    programs=(bus_test memory_test tensor_test)
+    # It counts allocations with its own operator new, which TSan does not allow.
+    [[ $preset == tsan ]] || programs+=(vision_test)
+    cmake --build "build/$preset" --target "${programs[@]}"
+    "${without_aslr[@]}" ctest --test-dir "build/$preset" \
+      --tests-regex "^($(IFS='|' && echo "${programs[*]}"))\." \
       --parallel "$(nproc)" --output-on-failure --progress --no-tests=error
   fi
 done

@@ -4,7 +4,7 @@ Each function takes any array that `tensorbus.view` takes, with any strides, and
 array lies, without the GIL. On a GPU the work is queued on `stream`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import index
 from typing import Any, Literal, NamedTuple
 
@@ -163,13 +163,16 @@ def detect(
 ) -> Detections:
     """Decodes one frame's boxes, and suppresses those that overlap a better one by over `iou`.
 
-    `outputs` is a YOLO's one array, or a DETR's pair (logits, boxes). `layout` is needed only if
-    the shape leaves a doubt, and for 'detr_sigmoid'. A candidate counts for its best class, if
-    that scores above `min_score`. Classes suppress each other only with `across_classes`.
+    `outputs` is a YOLO's one array, a DETR's pair (logits, boxes), or either as the dict that
+    `Model.run` gives, in which the boxes have 'box' in their name or come second. `layout` is
+    needed only if the shape leaves a doubt, and for 'detr_sigmoid'. A candidate counts for its best
+    class, if that scores above `min_score`. Classes suppress each other only with `across_classes`.
 
     The results are in host memory, and empty if nothing was found. On a GPU the call waits for
     `stream`, since their length is known only then.
     """
+    if isinstance(outputs, Mapping):
+        outputs = [outputs[name] for name in sorted(outputs, key=lambda x: "box" in x.lower())]
     arrays = list(outputs) if isinstance(outputs, tuple | list) else [outputs]
     if len(arrays) not in (1, 2):
         raise ValueError(f"outputs must be one array or (logits, boxes), not {len(arrays)} arrays")

@@ -17,7 +17,8 @@ TENSORBUS_ANYWHERE TensorbusCandidate decode_candidate(const TensorbusDetect& jo
     const bool are_corners = job.scoring == TENSORBUS_SCORE_AND_LABEL;
     const float low = (are_corners ? first : first - second / 2) * job.unit[axis];
     const float high = (are_corners ? second : first + second / 2) * job.unit[axis];
-    if (!(low <= high && high - low < INFINITY)) return candidate;
+    const bool is_extent = low <= high && high - low < INFINITY;
+    if (!is_extent) return candidate;
     candidate.box[axis] = low;
     candidate.box[axis + 2] = high;
   }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "tensorbus/memory.hpp"
 #include "vision/geometry.hpp"
@@ -35,7 +36,7 @@ BoxLayout guess_layout(const Tensor& output, Size input) {
   const bool fits_v8 = is_cell_count(columns, input);
   const bool fits_v5 = rows % 3 == 0 && is_cell_count(rows / 3, input);
   if (fits_v8 != fits_v5) return fits_v8 ? BoxLayout::yolov8 : BoxLayout::yolov5;
-  const char* doubt = rows == columns              ? "yolov5 or yolov8"
+  const char* doubt = fits_v8 || rows == columns   ? "yolov5 or yolov8"
                       : columns == 6               ? "xyxy, or yolov5 with one class"
                       : is_cell_count(rows, input) ? "yolov5, or yolov8 transposed"
                                                    : nullptr;
@@ -151,7 +152,8 @@ void detect(const Detections& result, const Candidates& candidates, const Geomet
 Detector::Detector(const DetectOptions& options) : options_(options) {
   for (const auto& [name, value] :
        {std::pair("min_score", options.min_score), std::pair("iou", options.iou)}) {
-    if (!(value >= 0 && value <= 1)) refuse(name, " must be from 0 to 1, not ", value);
+    if (std::isnan(value) || value < 0 || value > 1)
+      refuse(name, " must be from 0 to 1, not ", value);
   }
 }
 

@@ -52,7 +52,7 @@ Rect center_crop(const Rect& source, Size input, double fraction) {
 
 Geometry place_frame(Size frame, Size input, const PreprocessOptions& options) {
   const double fraction = options.crop_fraction;
-  if (!(fraction >= 0.01 && fraction <= 1)) {
+  if (std::isnan(fraction) || fraction < 0.01 || fraction > 1) {
     refuse("crop_fraction must be from 0.01 to 1, not ", fraction);
   }
   if (fraction != 1 && options.fit != Fit::center_crop) {

@@ -16,7 +16,7 @@ static_assert(static_cast<int>(Filter::antialias) == TENSORBUS_ANTIALIAS &&
 
 /// The input as [channel, y, x].
 Tensor as_planes(const Tensor& input, std::optional<Layout> layout) {
-  const Tensor image = without_batch(input, 3);
+  Tensor image = without_batch(input, 3);
   const Dims& shape = image.shape();
   if (image.rank() == 2) {
     return image.as_strided({1, shape[0], shape[1]}, {0, image.strides()[0], image.strides()[1]});

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <functional>
+#include <memory>
 #include <span>
 #include <utility>
 
@@ -31,13 +32,14 @@ struct Span {
 
 /// How rows of pixels are read: where they lie if their channels are side by side, else decoded.
 struct RowSource {
-  RowSource(const TensorbusFrame& frame, const Span& columns) {
+  RowSource(const TensorbusFrame& frame, const TensorbusAxisMap& map, const Span& columns) {
     const auto [lowest, highest] =
         std::minmax({frame.planes[0].data, frame.planes[1].data, frame.planes[2].data});
     const std::int64_t column = frame.planes[0].column;
     is_decoded = frame.is_yuv || column < 1 || column > 4 || highest - lowest > 2;
     x = is_decoded ? columns.source_begin & ~1 : columns.source_begin;
-    width = columns.source_end - x;
+    // A few pixels more, where there are any, let the last columns be read with wide loads too.
+    width = std::min(columns.source_end + 2, map.source_begin + map.source_size) - x;
     if (!is_decoded) {
       step = static_cast<int>(column);
       in_place = {lowest, frame.planes[0].row, column};
@@ -77,6 +79,8 @@ class ColumnTable {
           weights[tap * column_group] = window.weight(tap);
         }
       }
+      const auto spare = starts_.begin() + (span.end - span.begin);
+      std::fill(spare, starts_.end(), spare[-1]);
       key_ = key;
     }
     return {starts_.data(), weights_.data(), groups, taps_, source.step};
@@ -91,6 +95,12 @@ class ColumnTable {
 };
 
 struct Plan {
+  /// What sampling a row costs, in bytes of a row that is blended whole.
+  int sampling_cost() const { return 5 * (columns.end - columns.begin); }
+  bool is_sparse() const {
+    return kernels.sample && taps.taps <= 2 && source.bytes > sampling_cost();
+  }
+
   const TensorbusPreprocess& job;
   const RowKernels& kernels;
   Span columns, rows;
@@ -103,7 +113,9 @@ template <class T>
 T* room_in(std::vector<T>& memory, std::size_t count) {
   constexpr std::size_t line = 64;
   if (memory.size() < count + line) memory.resize(count + line);
-  return memory.data() + -reinterpret_cast<std::uintptr_t>(memory.data()) % line / sizeof(T);
+  void* start = memory.data();
+  std::size_t room = memory.size() * sizeof(T);
+  return static_cast<T*>(std::align(line, count * sizeof(T), start, room));
 }
 
 /// One thread's scratch rows.
@@ -133,10 +145,18 @@ class RowMaker {
         rows_[tap] = row_at(job.y.source_begin + window.first + tap);
         weights_[tap] = window.weight(tap);
       }
-      kernels.blend_rows(blended_, rows_.data(), weights_.data(), window.count, source.bytes);
+      const int advance =
+          window_at(job.y, job.filter, std::min(y + 1, rows.end - 1)).end() - window.end();
+      const RowTaps row_taps{rows_.data(), weights_.data(), window.count, source.bytes,
+                             advance * source.in_place.row};
       const int left = columns.begin;
-      kernels.blend_columns({planes_[0] + left, planes_[1] + left, planes_[2] + left}, blended_,
-                            taps);
+      const Planes shown{planes_[0] + left, planes_[1] + left, planes_[2] + left};
+      if (plan_->is_sparse()) {
+        kernels.sample(shown, row_taps, taps);
+      } else {
+        kernels.blend_rows(blended_, row_taps);
+        kernels.blend_columns(shown, blended_, taps);
+      }
     }
     for (float* plane : planes_) {
       std::fill(plane, plane + (shows_frame ? columns.begin : columns.end), job.pad);
@@ -211,10 +231,12 @@ class RowMaker {
 };
 
 std::size_t threads_for(const Plan& plan, int asked) {
-  // About 30 microseconds of work, which is what it takes to wake a thread.
-  constexpr std::int64_t worth_a_thread = 400'000;
+  // Some tens of microseconds of work, which is what it takes to wake a thread.
+  constexpr std::int64_t worth_a_thread = 800'000;
+  const int row =
+      plan.is_sparse() && !plan.source.is_decoded ? plan.sampling_cost() : plan.source.bytes;
   const std::int64_t work =
-      std::int64_t{plan.rows.end - plan.rows.begin} * plan.rows.most_taps * plan.source.bytes +
+      std::int64_t{plan.rows.end - plan.rows.begin} * plan.rows.most_taps * row +
       std::int64_t{plan.job.x.input_size} * plan.job.y.input_size * 8;
   const auto useful = static_cast<std::size_t>(work / worth_a_thread);
   return useful < 2 ? 1 : std::min(useful, asked > 0 ? asked : detail::copy_thread_limit());
@@ -226,7 +248,7 @@ void preprocess_on_host(const TensorbusPreprocess& job, int threads, const RowKe
   thread_local ColumnTable table;
   thread_local std::vector<RowMaker> all_makers;
   const Span columns(job.x, job.filter);
-  const RowSource source(job.frame, columns);
+  const RowSource source(job.frame, job.x, columns);
   const Plan plan{
       job, kernels, columns, Span(job.y, job.filter), source, table.for_job(job, columns, source)};
 

@@ -3,7 +3,7 @@
 #if defined(__x86_64__)
 #include <immintrin.h>
 
-#define TENSORBUS_AVX2 [[gnu::target("avx2,fma,f16c")]]
+#include "vision/rows_avx2.hpp"
 
 namespace tensorbus::vision {
 namespace {
@@ -73,8 +73,8 @@ TENSORBUS_AVX2 void decode(std::uint8_t* out, const TensorbusFrame& frame, int x
 
 /// `Taps` is their number, or 0 if that is known only at run time.
 template <int Taps>
-TENSORBUS_AVX2 void blend_rows_of(float* __restrict out, const std::uint8_t* const* __restrict rows,
-                                  const float* __restrict weights, int taps, int bytes) {
+TENSORBUS_AVX2 void blend_rows_of(float* __restrict out, const RowTaps& row_taps) {
+  const auto [rows, weights, taps, bytes, ahead] = row_taps;
   constexpr int vectors = 8;
   for (int next = 0; next < bytes; next += 8 * vectors) {
     // The last piece overlaps the one before, rather than read past the row.
@@ -82,6 +82,7 @@ TENSORBUS_AVX2 void blend_rows_of(float* __restrict out, const std::uint8_t* con
     __m256 sums[vectors] = {};
     for (int tap = 0; tap < (Taps != 0 ? Taps : taps); ++tap) {
       const __m256 weight = _mm256_set1_ps(weights[tap]);
+      __builtin_prefetch(rows[tap] + at + ahead, 0, 2);
       for (int i = 0; i < vectors; ++i) {
         const __m256i values = _mm256_cvtepu8_epi32(load_8_bytes(rows[tap] + at + 8 * i));
         sums[i] = _mm256_fmadd_ps(_mm256_cvtepi32_ps(values), weight, sums[i]);
@@ -91,13 +92,12 @@ TENSORBUS_AVX2 void blend_rows_of(float* __restrict out, const std::uint8_t* con
   }
 }
 
-void blend_rows(float* out, const std::uint8_t* const* rows, const float* weights, int taps,
-                int bytes) {
-  const auto blend = bytes < 64  ? portable_row_kernels().blend_rows
-                     : taps == 1 ? blend_rows_of<1>
-                     : taps == 2 ? blend_rows_of<2>
-                                 : blend_rows_of<0>;
-  blend(out, rows, weights, taps, bytes);
+void blend_rows(float* out, const RowTaps& rows) {
+  const auto blend = rows.bytes < 64  ? portable_row_kernels().blend_rows
+                     : rows.taps == 1 ? blend_rows_of<1>
+                     : rows.taps == 2 ? blend_rows_of<2>
+                                      : blend_rows_of<0>;
+  blend(out, rows);
 }
 
 /// Adds one tap to the columns `Lane` and `Lane + 4` of a group.
@@ -161,7 +161,8 @@ TENSORBUS_AVX2 void interleave(float* out, const Planes& planes, int count, cons
 
 const tensorbus::vision::RowKernels& tensorbus::vision::fastest_row_kernels() {
 #if defined(__x86_64__)
-  static constexpr RowKernels avx2{decode, blend_rows, blend_columns, store, interleave};
+  static constexpr RowKernels avx2{decode, blend_rows, blend_columns,
+                                   store,  interleave, sample_with_avx2};
   // Every processor with these two has F16C, which not every compiler can ask about.
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return avx2;
 #endif

@@ -18,11 +18,19 @@ void decode_pairs(std::uint8_t* __restrict out, const TensorbusFrame& frame, int
   const std::uint8_t* lights = address_in(frame.planes[0], x, y);
   const std::uint8_t* tints = address_in(frame.planes[1], x / 2, y >> frame.chroma_row_shift);
   const TensorbusYuvMatrix matrix = frame.matrix;
-  for (std::int64_t pair = 0; pair < pairs; ++pair) {
-    const int u = tints[2 * Step * pair];
-    const int v = tints[2 * Step * pair + Step];
-    put(out + 6 * pair, from_yuv(matrix, lights[2 * Step * pair], u, v));
-    put(out + 6 * pair + 3, from_yuv(matrix, lights[2 * Step * pair + Step], u, v));
+  // In two loops, since one that writes six bytes a step is not vectorised.
+  constexpr std::int64_t piece = 128;
+  for (std::int64_t first = 0; first < pairs; first += piece, out += 6 * piece) {
+    const std::int64_t count = std::min(piece, pairs - first);
+    std::uint8_t u[2 * piece];
+    std::uint8_t v[2 * piece];
+    for (std::int64_t i = 0; i < count; ++i) {
+      u[2 * i] = u[2 * i + 1] = tints[2 * Step * (first + i)];
+      v[2 * i] = v[2 * i + 1] = tints[2 * Step * (first + i) + Step];
+    }
+    for (std::int64_t i = 0; i < 2 * count; ++i) {
+      put(out + 3 * i, from_yuv(matrix, lights[Step * (2 * first + i)], u[i], v[i]));
+    }
   }
 }
 
@@ -35,8 +43,8 @@ void decode(std::uint8_t* out, const TensorbusFrame& frame, int x, int y, int wi
   for (int i = 0; i < width; ++i) put(out + 3 * i, rgb_at(local, x + i, y));
 }
 
-void blend_rows(float* __restrict out, const std::uint8_t* const* rows, const float* weights,
-                int taps, int bytes) {
+void blend_rows(float* __restrict out, const RowTaps& row_taps) {
+  const auto [rows, weights, taps, bytes, ahead] = row_taps;
   std::fill_n(out, bytes, 0.0F);
   for (int tap = 0; tap < taps; tap += 2) {
     const bool is_pair = tap + 1 < taps;

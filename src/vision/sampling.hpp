@@ -63,6 +63,9 @@ struct Window {
   int spacing, radius;
   float scale;
 
+  /// Its weight is exactly 1, so a pixel that is not blended keeps its value.
+  TENSORBUS_ANYWHERE static Window only(int pixel) { return {pixel, 1, 0, 0, 1, 1}; }
+
   TENSORBUS_ANYWHERE int end() const { return first + count; }
   TENSORBUS_ANYWHERE float weight(int tap) const {
     const int distance = offset + tap * spacing;
@@ -84,13 +87,14 @@ TENSORBUS_ANYWHERE Window window_at(const TensorbusAxisMap& map, TensorbusFilter
   if (filter == TENSORBUS_NEAREST) {
     // In OpenCV's own steps, whose rounding decides between two pixels.
     const double step = 1 / (static_cast<double>(to) / from);
-    return {smaller(static_cast<int>(index * step), from - 1), 1, 0, 0, 1, 1};
+    return Window::only(smaller(static_cast<int>(index * step), from - 1));
   }
   const int spacing = 2 * to;
   const int radius = 2 * (filter == TENSORBUS_ANTIALIAS ? larger(from, to) : to);
   const Wide peak = (2 * Wide{index} + 1) * from - to;  // From the centre of pixel 0.
   const int first = peak < radius ? 0 : static_cast<int>((peak - radius) / spacing) + 1;
   const int count = smaller(from, static_cast<int>((peak + radius - 1) / spacing) + 1) - first;
+  if (count == 1) return Window::only(first);
   const auto offset = static_cast<int>(Wide{first} * spacing - peak);
 
   // The taps before the peak, and the others, are two arithmetic series.
