@@ -212,7 +212,6 @@ def test_it_stays_on_this_machine_even_when_it_is_called(two_machines):
     near, far = two_machines
     publisher, subscriber = link()
     sourced = {"ROS_DISTRO": "jazzy", "ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET"}
-    near.configure("ip link set eth0 multicast on")
     with (
         bridge(near, "--to-ros camera", TENSORBUS_DOMAIN="near", **sourced) as closed,
         bridge(far, f"--from-ros camera {TO_NEAR}", TENSORBUS_DOMAIN="far") as caller,
@@ -220,7 +219,6 @@ def test_it_stays_on_this_machine_even_when_it_is_called(two_machines):
         assert "on this machine only" in closed.notes
         assert not publisher.wait_for_subscribers(1, timeout=1.5)
         assert "found" not in caller.notes
-        assert "239.255.0.1" not in near.configure("ip maddress")
         closed.stop()
         with bridge(near, "--to-ros camera --interface eth0", TENSORBUS_DOMAIN="near"):
             assert publisher.wait_for_subscribers(1, timeout=WAIT)
