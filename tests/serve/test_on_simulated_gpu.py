@@ -12,12 +12,8 @@ import pytest
 from serve.tools import PROGRAMS, ROOT
 
 SUITES = ["tests/serve/test_model.py", "tests/serve/test_model_gpu.py", "tests/ort", "tests/cli"]
-<<<<<<< HEAD
-SUITES += ["tests/ros/test_round_trip.py", "tests/bridge/test_machines.py"]
+SUITES += ["tests/ros/test_round_trip.py", "tests/bridge/test_machines.py", "tests/vision"]
 SUITES += ["tests/serve/test_server_frames.py", "tests/serve/test_server_topics.py"]
-=======
-SUITES += ["tests/ros/test_round_trip.py", "tests/vision"]
->>>>>>> 19d0a6a (wip)
 
 
 @pytest.mark.timeout(300)
