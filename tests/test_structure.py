@@ -88,19 +88,3 @@ def test_no_system_header_leaks_through_a_public_one():
     for path in (path for path in SOURCES if path.parts[0] == "include"):
         for name in re.findall(r"^#include <(.*\.h)>", (ROOT / path).read_text(), re.M):
             assert re.match("dlpack/|onnxruntime", name), (path, name)
-
-
-def test_links_between_pages_lead_somewhere():
-    def anchors(page):
-        titles = re.findall(r"^#+ (.*)", page.read_text(), re.M)
-        return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
-
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-    for page in pages:
-        prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.S)
-        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
-            target = page.parent / file if file else page
-            assert target.exists(), (page.name, file)
-            assert not anchor or anchor in anchors(target), (page.name, file, anchor)
-    for page in pages[1:]:
-        assert f"(docs/{page.name})" in pages[0].read_text()

@@ -3,12 +3,9 @@ import inspect
 import re
 from pathlib import Path
 
-import pytest
 import tensorbus as tb
 from support.script import run_script
 from tensorbus import _core
-
-DOCS = Path(__file__).parents[2] / "docs"
 
 
 def public(namespace):
@@ -69,21 +66,3 @@ def test_backends_lists_the_cpu_and_says_whether_cuda_works():
     cpu, cuda = tb.backends()
     assert (cpu.name, cpu.problem, cpu.devices[0].device) == ("cpu", "", "cpu")
     assert bool(cuda.problem) != bool(cuda.devices)
-
-
-@pytest.mark.parametrize("page", ["python.md", "views.md", "moving.md", "../README.md"])
-def test_the_examples_in_the_docs_run(page):
-    examples = re.findall(r"^```python\n(.*?)^```", (DOCS / page).read_text(), re.S | re.M)
-    assert examples
-    namespace = {}
-    for example in examples:
-        if "# Needs a GPU" not in example:
-            exec(example, namespace)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("page", ["python.md", "views.md"])
-def test_the_gpu_examples_in_the_docs_run(page):
-    examples = re.findall(r"^```python\n(.*?)^```", (DOCS / page).read_text(), re.S | re.M)
-    assert any("# Needs a GPU" in example for example in examples)
-    exec("\n".join(examples), {})

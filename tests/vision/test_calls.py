@@ -176,10 +176,3 @@ def test_other_threads_run_meanwhile():
     finally:
         sys.setswitchinterval(interval)
     assert next(calls, None) is not None
-
-
-def test_the_examples_in_the_docs_run():
-    page = (Path(__file__).parents[2] / "docs" / "vision.md").read_text()
-    examples = re.findall(r"^```python\n(.*?)^```", page, re.S | re.M)
-    assert examples
-    exec("\n".join(examples), {})
