@@ -127,7 +127,9 @@ def peer(task: Task, ring: Tensor, frames: Connection, results: Connection) -> N
     if task.device != "cpu":
         torch.backends.cudnn.benchmark = True
         run = as_graph(steps, ring[0])
-        torch.cuda.check_error(torch.cuda.cudart().cudaHostRegister(ring.data_ptr(), ring.nbytes, 0))
+        torch.cuda.check_error(
+            torch.cuda.cudart().cudaHostRegister(ring.data_ptr(), ring.nbytes, 0)
+        )
     while True:
         stamp, frame = frames.recv()
         found = run(ring[frame] if isinstance(frame, int) else frame)

@@ -58,7 +58,11 @@ def routes(task: Task, frames: torch.Tensor) -> Iterator[Callable[[str, int], An
         context.Process(target=processes.camera, args=(orders, frames, ring, to_peer)),
         context.Process(target=processes.peer, args=(task, ring, peers_frames, answer)),
     ]
-    command = [Path(sys.executable).with_name("tensorbus"), "run", task.network.with_suffix(".onnx")]
+    command = [
+        Path(sys.executable).with_name("tensorbus"),
+        "run",
+        task.network.with_suffix(".onnx"),
+    ]
     command += ["--in", "camera", "--out", "results", "--out-device", "cpu", *task.flags()]
     command += ["--device", task.device, "--precision", precision_on(task.device)]
 

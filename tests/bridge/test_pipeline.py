@@ -8,12 +8,12 @@ import onnx
 import onnx.parser
 import pytest
 import tensorbus as tb
-from ros import messages
 from ros.messages import DETECTIONS, IMAGE, STAMP
 from serve.tools import ROOT, finish, started
 
 from benchmarks.machines import environment_without_ros
 from bridge.rig import bridge, eventually
+from ros import messages
 
 # Finds the pixels of each colour. As YOLO does, it gives each candidate's centre, size, and score
 # for each class; here there are candidates 0 to 2 for red, green and blue, and empty ones.

@@ -1,4 +1,4 @@
-"""Small models and messages, with the names, ports and shapes of those that the manual speaks of."""
+"""Small models and messages, with the names, ports and shapes of those in the manual."""
 
 import numpy
 import onnx
@@ -52,7 +52,9 @@ def write_files(folder):
     for name, text in MODELS.items():
         path = folder / f"{name}.onnx"
         path.parent.mkdir(exist_ok=True)
-        onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> g {text}'), path)
+        onnx.save(
+            onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> g {text}'), path
+        )
     (folder / "robot.toml").write_text(*snippets("pipelines.md", "toml"))
     (folder / "photos").mkdir()
     Image.fromarray(FRAME).save(folder / "photos" / "black.jpg")

@@ -78,8 +78,12 @@ def program(tmp_path_factory):
         body = "\n".join(line for line in lines if not line.startswith("#include"))
         main.append(f'if (argv[1] == std::string("{page}")) {{\n{before}\n{body}\n{after}\n}}')
     folder = tmp_path_factory.mktemp("snippets")
-    (folder / "app.cpp").write_text("\n".join([*includes, "int main(int, char** argv) {", *main, "}"]))
-    project = "cmake_minimum_required(VERSION 3.25)\nproject(app CXX)\nadd_executable(app app.cpp)\n"
+    (folder / "app.cpp").write_text(
+        "\n".join([*includes, "int main(int, char** argv) {", *main, "}"])
+    )
+    project = (
+        "cmake_minimum_required(VERSION 3.25)\nproject(app CXX)\nadd_executable(app app.cpp)\n"
+    )
     (folder / "CMakeLists.txt").write_text(project + "".join(snippets("cpp.md", "cmake")))
     configure = ["cmake", "-S", folder, "-B", folder, f"-DCMAKE_PREFIX_PATH={PREFIX};{RUNTIME}"]
     build(configure, ["cmake", "--build", folder])
@@ -122,7 +126,9 @@ def test_the_kernel_writes_into_a_message(tmp_path):
       {launch}
       loan.publish();
     }}""")
-    flags = f"-std=c++20 -arch=native -I{PREFIX}/include -L{PREFIX}/lib -Xlinker=-rpath={PREFIX}/lib"
+    flags = (
+        f"-std=c++20 -arch=native -I{PREFIX}/include -L{PREFIX}/lib -Xlinker=-rpath={PREFIX}/lib"
+    )
     build(["nvcc", *flags.split(), tmp_path / "kernel.cu", "-ltensorbus", "-o", tmp_path / "app"])
     with tb.Subscriber("bright", device="cpu") as bright, started(program=tmp_path / "app") as app:
         assert min(bytes(await_message(bright, app).tensor)) >= 0x80

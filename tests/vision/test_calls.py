@@ -1,9 +1,7 @@
 """Wrong calls, other libraries' arrays, and the documentation."""
 
-import re
 import sys
 import threading
-from pathlib import Path
 
 import numpy
 import pytest
