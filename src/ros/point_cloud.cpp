@@ -116,7 +116,7 @@ std::optional<Layout> layout_for(const Sample& sample) {
   const Dims& shape = points ? points->shape() : least;
   const std::size_t axes = shape.size() - (points ? 1 : 0);
   if (axes < 1 || axes > 2) return {};
-  if (points && shape[axes] != 3 && !(alone && shape[axes] == 4)) return {};
+  if (points && shape[axes] != 3 && (!alone || shape[axes] != 4)) return {};
 
   Layout layout{.height = axes == 2 ? shape[0] : 1, .width = shape[axes - 1]};
   std::int64_t widest = 1;

@@ -53,7 +53,8 @@ void Engine::choose_outputs(const ServerOptions& options) {
   const std::span<const Port> ports = model_.outputs();
   const Decoder::Context context{feeder_.takes_frames(), feeder_.has_mask(), feeder_.first_image()};
   std::vector<std::string> names;
-  if ((decoder_ = Decoder::make(options, context))) {
+  decoder_ = Decoder::make(options, context);
+  if (decoder_) {
     std::vector<std::size_t> candidates;
     for (std::size_t port = 0; port < ports.size(); ++port) {
       if (!state_.has_output(port) || ports.size() == 1) candidates.push_back(port);

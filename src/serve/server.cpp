@@ -18,7 +18,7 @@ void refuse_if(bool is_wrong, const char* reason) {
   if (is_wrong) throw ArgumentError(reason);
 }
 
-const ServerOptions& checked(const ServerOptions& options) {
+void check_options(const ServerOptions& options) {
   const std::chrono::nanoseconds zero{0};
   const int decoders = options.top_k.has_value() + options.argmax + options.nms.has_value();
   refuse_if(options.inputs.empty(), "a server needs an input topic");
@@ -42,7 +42,6 @@ const ServerOptions& checked(const ServerOptions& options) {
                           "result would come back as an input");
     }
   }
-  return options;
 }
 
 /// Where the model wants all that topics bring. The subscriber takes it there, which also works for
@@ -218,8 +217,10 @@ class ServerCore {
 
 }  // namespace detail
 
-Server::Server(Model model, const ServerOptions& options)
-    : core_(std::make_unique<detail::ServerCore>(std::move(model), detail::checked(options))) {}
+Server::Server(Model model, const ServerOptions& options) {
+  detail::check_options(options);
+  core_ = std::make_unique<detail::ServerCore>(std::move(model), options);
+}
 
 Server::Server(Server&&) noexcept = default;
 Server& Server::operator=(Server&&) noexcept = default;

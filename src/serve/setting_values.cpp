@@ -37,9 +37,8 @@ std::vector<int> numbers(std::string_view text, std::string_view marks) {
   for (std::size_t start = 0; start <= text.size();) {
     const std::size_t mark = std::min(text.find_first_of(marks, start), text.size());
     const std::string_view part = trim(text.substr(start, mark - start));
-    const char* last = part.data() + part.size();
-    const auto [end, error] = std::from_chars(part.data(), last, found.emplace_back());
-    if (error != std::errc{} || end != last || found.back() < 0) return {};
+    const auto [end, error] = std::from_chars(part.begin(), part.end(), found.emplace_back());
+    if (error != std::errc{} || end != part.end() || found.back() < 0) return {};
     start = mark + 1;
   }
   return found;
@@ -53,9 +52,8 @@ void refuse_value(std::string_view expected, std::string_view text) {
 
 std::uint64_t parse_count(std::string_view text, std::uint64_t least, std::uint64_t most) {
   std::uint64_t count = 0;
-  const char* last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, count);
-  if (error == std::errc{} && end == last && count >= least && count <= most) return count;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
+  if (error == std::errc{} && end == text.end() && count >= least && count <= most) return count;
   refuse_value(
       concat("a whole number from ", least, most == UINT64_MAX ? " up" : concat(" to ", most)),
       text);

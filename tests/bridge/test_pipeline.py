@@ -46,7 +46,8 @@ detector (float[1, 3, 64, 64] image) => (float[1, 7, 16] predictions)
 @pytest.fixture
 def detector(tmp_path):
     onnx.save(onnx.parser.parse_model(DETECTOR), tmp_path / "detector.onnx")
-    options = "--in camera --out detections --device cpu --resize 64x64 --normalize unit --nms 0.5"
+    options = "--in camera --out detections --device cpu --nms 0.5"
+    options += " --filter nearest --normalize unit"  # The model looks for sharp edges.
     with started("run", tmp_path / "detector.onnx", *options.split()) as process:
         yield process
 
@@ -71,11 +72,12 @@ def summary(detection):
 def test_rclpy_gets_the_detections_of_its_images(robot, ros, detector):
     ros.advertise("/image", IMAGE, reliable=False)
     ros.subscribe("/detections", DETECTIONS)
+    types = messages.store_of_schema(DETECTIONS)
 
     def answer_to(number):
         ros.publish_image("/image", scene(number)[0], "bgr8", STAMP + number, "cam0")
         data = ros.take("/detections", 0.2)
-        answer = data and messages.deserialize(data, DETECTIONS)
+        answer = data and types.deserialize_cdr(data, DETECTIONS)
         return answer if answer and messages.stamp_of(answer) == STAMP + number else None
 
     with bridge(robot, "--from-ros image:=camera --to-ros detections"):

@@ -1,11 +1,12 @@
 """Makes and reads ROS 2 messages with `rosbags`, which shares no code with ours."""
 
 import functools
+import subprocess
 
 import numpy
 import pytest
 from ros.arrays import contents, noise  # noqa: F401 (for those who make messages)
-from serve.tools import ROOT
+from serve.tools import PROGRAMS, ROOT
 
 typesys = pytest.importorskip("rosbags.typesys")
 
@@ -27,6 +28,15 @@ def store():
         for path in package.glob("msg/*.msg"):
             found |= typesys.get_types_from_msg(path.read_text(), f"{package.name}/msg/{path.stem}")
         types.register(found)
+    return types
+
+
+@functools.cache
+def store_of_schema(name):
+    """From our own schema of the type, for those that `rosbags` lacks. A test checks its hash."""
+    described = subprocess.check_output([PROGRAMS / "ros_transcode", name], text=True)
+    types = typesys.get_typestore(typesys.Stores.EMPTY)
+    types.register(typesys.get_types_from_msg(described.split("\n", 3)[3], name))
     return types
 
 

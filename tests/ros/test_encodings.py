@@ -54,12 +54,6 @@ def decoded(message, **keywords):
     return m.arrays_of(m.deserialize(convert(message, TENSORS, **keywords), TENSORS))
 
 
-def store_of_schema(name):
-    types = m.typesys.get_typestore(m.typesys.Stores.EMPTY)
-    types.register(m.typesys.get_types_from_msg(run(name).stdout.decode().split("\n", 3)[3], name))
-    return types
-
-
 @pytest.mark.parametrize("name", [IMAGE, COMPRESSED, CLOUD, TENSOR, TENSORS, DETECTIONS])
 def test_names_hashes_and_schemas_are_those_of_ros(name):
     package, _, short = name.split("/")
@@ -67,7 +61,7 @@ def test_names_hashes_and_schemas_are_those_of_ros(name):
     expected = DETECTIONS_HASH if name == DETECTIONS else m.store().hash_rihs01(name)
     for spelling in name, dds_name, f"{package}/{short}":
         assert run(spelling).stdout.decode().split("\n")[:3] == [name, dds_name, expected]
-    assert store_of_schema(name).hash_rihs01(name) == expected
+    assert m.store_of_schema(name).hash_rihs01(name) == expected
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
@@ -190,7 +184,7 @@ def test_padding_is_announced_in_the_encapsulation():
 
 @pytest.mark.parametrize("flags", [[], ["big"]])
 def test_detections_have_centres_sizes_and_classes(flags):
-    types = store_of_schema(DETECTIONS)
+    types = m.store_of_schema(DETECTIONS)
     data = convert(m.tensors(FOUND), DETECTIONS, *flags)
     array = types.deserialize_cdr(data, DETECTIONS)
     assert bytes(types.serialize_cdr(array, DETECTIONS, little_endian=not flags)) == data

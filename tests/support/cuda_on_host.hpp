@@ -170,12 +170,12 @@ T __ldcg(const T* address) {
 }
 template <class T>
 T min(T a, T b) {
-  return b < a || a != a ? b : a;
-}  // NOLINT(misc-redundant-expression)
+  return b < a || a != a ? b : a;  // NOLINT(misc-redundant-expression)
+}
 template <class T>
 T max(T a, T b) {
-  return b > a || a != a ? b : a;
-}  // NOLINT(misc-redundant-expression)
+  return b > a || a != a ? b : a;  // NOLINT(misc-redundant-expression)
+}
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 inline int __ffs(int x) { return __builtin_ffs(x); }

@@ -18,6 +18,7 @@ namespace {
 
 std::vector<Route> read_routes(const Options& options) {
   std::vector<Route> routes;
+  routes.reserve(options.to_ros.size() + options.from_ros.size());
   for (const auto& text : options.to_ros) routes.emplace_back(Direction::to_ros, text);
   for (const auto& text : options.from_ros) routes.emplace_back(Direction::from_ros, text);
   if (routes.empty()) throw ArgumentError("name a topic to carry, with --to-ros or --from-ros");
