@@ -1,6 +1,8 @@
 # The Python environment of ./dev: made on first use, and kept up with requirements/.
 
 export PATH=$PWD/.venv/bin:$PATH
+# Packages are installed uncompiled, and PyTorch takes many seconds to compile at each import.
+unset PYTHONDONTWRITEBYTECODE
 
 # quietly TITLE COMMAND...: shows the command's output only if it fails.
 quietly() {

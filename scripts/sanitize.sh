@@ -11,7 +11,8 @@ without_aslr=(setarch "$(uname -m)" --addr-no-randomize)
 # fuzz NAME BYTES SECONDS
 fuzz() {
   "build/fuzz/bin/$1_fuzzer" -seed=1 -max_len="$2" -max_total_time="${FUZZ_SECONDS:-$3}" -timeout=60 \
-    -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix=build/fuzz/ "build/fuzz/corpus/$1"
+    -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix=build/fuzz/ "build/fuzz/corpus/$1" \
+    2>&1 | grep -av '# Uses: \|recommended dictionary'
 }
 
 (($#)) || set -- asan tsan fuzz
