@@ -130,40 +130,102 @@ __global__ void __launch_bounds__(vision_threads)
   if (Warp::first() == 0) job.scored[index] = candidate;
 }
 
-/// One block. Each round keeps the best candidate still alive and strikes out those under it, so
-/// nothing is sorted. A thread lists its own living candidates, in its own places of `alive`.
+/// The best of the living candidates, in order: those whose fate one round of suppression settles.
+struct Leaders {
+  static constexpr int most = 32;
+  static_assert(most * most == suppression_threads);
+
+  /// Each thread gives the ranks of its best two. Whatever beats every second best is among the
+  /// best of all. Returns whether this thread's became a leader.
+  __device__ bool gather(const TensorbusDetect& job, Rank best, Rank second) {
+    if (Block::first() == 0) offered = 0;
+    const bool is_offered = best > Block::combine(second, Larger{});
+    if (is_offered) offers[atomicAdd(&offered, 1)] = best;
+    __syncthreads();
+    int place = most;
+    if (is_offered) {
+      const TensorbusCandidate mine = job.scored[index_of(best)];
+      place = 0;
+      for (int other = 0; other < offered; ++other) place += offers[other] > best ? 1 : 0;
+      if (place < most) candidates[place] = mine;
+    }
+    if (Block::first() == 0) size = smaller(offered, most);
+    __syncthreads();
+    return place < most;
+  }
+
+  /// A bit for each leader that no kept one suppresses. A thread compares one pair.
+  __device__ unsigned find_kept(const TensorbusDetect& job) {
+    const int upper = Block::first() / most;
+    const int lower = Warp::first();
+    const unsigned struck =
+        __ballot_sync(0xFFFFFFFFU, upper < lower && lower < size &&
+                                       suppresses(job, candidates[upper], candidates[lower]));
+    if (lower == 0) under[upper] = struck;
+    __syncthreads();
+    unsigned kept = 0xFFFFFFFFU >> (most - size);
+    for (int place = 0; place < most; ++place) {
+      if ((kept >> place & 1) != 0) kept &= ~under[place];
+    }
+    return kept;
+  }
+
+  __device__ bool suppress(const TensorbusDetect& job, unsigned kept,
+                           const TensorbusCandidate& other) const {
+    for (; kept != 0; kept &= kept - 1) {
+      if (suppresses(job, candidates[__ffs(static_cast<int>(kept)) - 1], other)) return true;
+    }
+    return false;
+  }
+
+  Rank offers[suppression_threads];
+  TensorbusCandidate candidates[most];
+  unsigned under[most];
+  int offered, size;
+};
+
+/// One block. Each round settles the leaders and strikes out what lies under those that it keeps, so
+/// the rest is never sorted. A thread lists its own living candidates, in its own places of `alive`.
 __global__ void __launch_bounds__(suppression_threads)
     suppress_boxes_kernel(const __grid_constant__ TensorbusKernel kernel) {
+  __shared__ Leaders leaders;
   const TensorbusDetect& job = kernel.detect;
   const int thread = Block::first();
   int list_end = thread;
   Rank best = no_rank;
+  Rank second = no_rank;
   const auto keep_alive = [&](int index, float score) {
     job.alive[list_end] = index;
     list_end += suppression_threads;
-    best = larger(best, rank_of(score, index));
+    const Rank rank = rank_of(score, index);
+    second = larger(second, smaller(best, rank));
+    best = larger(best, rank);
   };
   for (int index = thread; index < job.candidates; index += suppression_threads) {
-    if (job.scored[index].label >= 0) keep_alive(index, job.scored[index].score);
+    const TensorbusCandidate candidate = job.scored[index];
+    if (candidate.label >= 0) keep_alive(index, candidate.score);
   }
 
   int count = 0;
-  for (; count < job.capacity; ++count) {
-    best = Block::combine(best, Larger{});
-    if (best == no_rank) break;
-    const int winner = index_of(best);
-    const TensorbusCandidate kept = job.scored[winner];
-    if (thread == 0) store_detection(job, count, kept);
+  while (count < job.capacity) {
+    const int settled = leaders.gather(job, best, second) ? index_of(best) : -1;
+    if (leaders.size == 0) break;
+    const unsigned kept = leaders.find_kept(job);
+    if (thread < Leaders::most && (kept >> thread & 1) != 0) {
+      const int place = count + __popc(kept & ((1U << thread) - 1));
+      if (place < job.capacity) store_detection(job, place, leaders.candidates[thread]);
+    }
+    count += __popc(kept);
     const int old_end = list_end;
     list_end = thread;
-    best = no_rank;
+    best = second = no_rank;
     for (int place = thread; place < old_end; place += suppression_threads) {
       const int index = job.alive[place];
       const TensorbusCandidate other = job.scored[index];
-      if (index != winner && !suppresses(job, kept, other)) keep_alive(index, other.score);
+      if (index != settled && !leaders.suppress(job, kept, other)) keep_alive(index, other.score);
     }
   }
-  if (thread == 0) store_label(job.count, 0, count);
+  if (thread == 0) store_label(job.count, 0, smaller(count, job.capacity));
 }
 
 using KernelFunction = void (*)(TensorbusKernel);

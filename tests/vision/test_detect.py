@@ -163,3 +163,21 @@ def test_a_layout_is_recognised_by_its_shape(layout, side, count, classes):
     named = detect("cpu", outputs, geometry, layout=layout)
     assert len(named[1])
     assert_array_equal(detect("cpu", outputs, geometry)[1], named[1])
+
+
+@on_every_device
+@pytest.mark.parametrize("order", ["shuffled", "tied", "1024 apart"])
+@pytest.mark.parametrize("room", [45, 300])
+def test_a_box_that_was_suppressed_suppresses_nothing(device, order, room):
+    """Each box of a chain overlaps only the next. A GPU settles them in groups, by their places."""
+    links = numpy.arange(150)
+    places = {
+        "shuffled": numpy.random.default_rng(0).permutation(5000)[: len(links)],
+        "tied": links,
+        "1024 apart": links % 5 * 1024 + links // 5,
+    }[order]
+    output = numpy.zeros((5000, 6), "float32")
+    output[places, :4] = links[:, None] * [4, 0, 4, 0] + [0, 0, 8, 8]
+    output[places, 4] = 0.9 if order == "tied" else 0.9 - links / 1000
+    boxes, _, _ = detect(device, [output], layout="xyxy", iou=0.3, max_detections=room)
+    assert_array_equal(boxes, output[places[::2][:room], :4])
