@@ -13,17 +13,31 @@ constexpr int vision_threads = 256;
 constexpr int suppression_threads = 1024;
 
 /// As many of the input's columns as one block can feed, with a column of the frame to a thread.
+/// They leave the last warp free.
 __host__ __device__ inline int columns_per_block(const TensorbusAxisMap& x) {
-  const std::int64_t fed = std::int64_t{vision_threads - 2} * x.target_size / x.source_size - 1;
-  return fed < 1 ? 1 : fed > vision_threads ? vision_threads : static_cast<int>(fed);
+  constexpr unsigned most = vision_threads - 32;
+  const unsigned fed = (vision_threads - 2U) * x.target_size / x.source_size;
+  return static_cast<int>(fed < 2 ? 1 : fed > most ? most : fed - 1);
 }
 
-__device__ inline Colour blend_rows(const TensorbusPreprocess& job, const Window& rows, int x) {
+__device__ inline Colour blend_rows(const TensorbusPreprocess& job, Window rows, int column) {
+  const TensorbusFrame& frame = job.frame;
+  const int x = job.x.source_begin + column;
+  const int top = job.y.source_begin + rows.first;
   Colour sum{};
-  for (int tap = 0; tap < rows.count; ++tap) {
-    const Colour pixel =
-        pixel_at(job.frame, job.x.source_begin + x, job.y.source_begin + rows.first + tap);
-    sum.add(pixel, rows.weight(tap));
+  if (frame.is_yuv) {
+    for (int tap = 0; tap < rows.count; ++tap) {
+      sum.add(pixel_at(frame, x, top + tap), rows.weight(tap));
+    }
+    return sum;
+  }
+  // Red, green and blue have the same strides.
+  const auto& [red, green, blue] = frame.planes;
+  std::int64_t at = top * red.row + x * red.column;
+  for (int tap = 0; tap < rows.count; ++tap, at += red.row) {
+    sum.add({static_cast<float>(red.data[at]), static_cast<float>(green.data[at]),
+             static_cast<float>(blue.data[at])},
+            rows.weight(tap));
   }
   return sum;
 }
@@ -33,6 +47,8 @@ __device__ inline Colour blend_rows(const TensorbusPreprocess& job, const Window
 __global__ void __launch_bounds__(vision_threads)
     preprocess_kernel(const __grid_constant__ TensorbusKernel kernel) {
   __shared__ Colour blended[vision_threads];
+  __shared__ Window rows;
+  __shared__ int span_begin, span_end;
   const TensorbusPreprocess& job = kernel.preprocess;
   const int thread = Block::first();
   const int y = static_cast<int>(blockIdx.y);
@@ -46,11 +62,16 @@ __global__ void __launch_bounds__(vision_threads)
   Colour colour{job.pad, job.pad, job.pad};
   if (shown_begin < shown_end && is_shown(job.y, y)) {
     const bool is_mine = x >= shown_begin && x < shown_end;
-    const Window rows = window_at(job.y, job.filter, y);
-    const Window columns = is_mine ? window_at(job.x, job.filter, x) : Window{};
-    const int span_begin = window_at(job.x, job.filter, shown_begin).first;
-    const int span_end = window_at(job.x, job.filter, shown_end - 1).end();
-    if (is_mine) colour = {};
+    // A window costs more than blending a column does, so each is worked out once.
+    Window columns{};
+    if (is_mine) {
+      columns = window_at(job.x, job.filter, x);
+      if (x == shown_begin) span_begin = columns.first;
+      if (x == shown_end - 1) span_end = columns.end();
+      colour = {};
+    }
+    if (thread == vision_threads - 1) rows = window_at(job.y, job.filter, y);
+    __syncthreads();
     for (int chunk = span_begin; chunk < span_end; chunk += vision_threads) {
       if (chunk + thread < span_end) blended[thread] = blend_rows(job, rows, chunk + thread);
       __syncthreads();
