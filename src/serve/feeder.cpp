@@ -7,6 +7,7 @@
 #include "tensor/text.hpp"
 #include "tensorbus/error.hpp"
 #include "tensorbus/memory.hpp"
+#include "vision/geometry.hpp"
 
 namespace tensorbus::detail {
 namespace {
@@ -79,6 +80,8 @@ void Feeder::admit(Job& job) const {
       const vision::Size frame = vision::frame_size(input.tensor, format_of(input));
       const auto& crop = how_.crop;
       input.shape = image->shape_for(crop ? vision::Size{crop->width, crop->height} : frame);
+      // Refused any later, a frame would count as a failure of the graph that it was to be run in.
+      vision::place_frame(frame, image->size_in(input.shape), how_);
     } else if (is_batched_) {
       if (port.shape && input.shape.size() + 1 == port.shape->size()) {
         input.shape = {1};

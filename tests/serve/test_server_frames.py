@@ -267,6 +267,16 @@ def test_a_wrong_message_does_not_reach_the_graph(rig):
 
 
 @pytest.mark.gpu
+def test_wrong_frames_do_not_make_it_give_up_on_the_graph(rig):
+    served = rig("colour", GPU, crop=(0, 0, 6, 6), normalize="unit", top_k=1)
+    served.answer(solid(RED))
+    for _ in range(5):
+        assert "crop" in served.rejection(solid(RED, 4, 4))
+    assert served.answer(solid(GREEN))["labels"].tolist() == [1]
+    assert (served.server.stats.graph_problem, served.server.stats.joined) == ("", 1)
+
+
+@pytest.mark.gpu
 def test_with_the_providers_graphs_off_there_is_none(tmp_path):
     path = models.write("colour", tmp_path)
     model = tb.Model(path, GPU, provider_options={"enable_cuda_graph": False})
