@@ -5,6 +5,7 @@
 #include "tensor/text.hpp"
 #include "tensorbus/error.hpp"
 #include "tensorbus/ort/backends.hpp"
+#include "vision/preprocess.hpp"
 
 namespace tensorbus::cli {
 namespace {
@@ -93,7 +94,9 @@ StagePlan::StagePlan(Stage stage) : stage_(std::move(stage)) {
   }
   apply_choices(server_, stage_.choices, spelling);
   if (server_.resize && !server_.preprocess) server_.preprocess.emplace();
-  if (server_.preprocess) server_.preprocess->threads = static_cast<int>(model_.threads);
+  if (server_.preprocess) {
+    server_.preprocess->threads = std::min(static_cast<int>(model_.threads), vision::most_threads);
+  }
 
   const std::string in = spell("in", spelling), out = spell("out", spelling);
   if (inputs_.empty() || outputs_.empty()) {

@@ -67,7 +67,7 @@ Geometry preprocess_with(const RowKernels& kernels, const Tensor& input, const T
                   checked_extent("the input's height", planes.shape()[1], longest_side)};
   const auto channels = static_cast<int>(planes.shape()[0]);
   if (options.to_bgr) planes = planes.slice(0, channels - 1, -1, -1);
-  if (options.threads != 0) checked_extent("threads", options.threads, 64);
+  if (options.threads != 0) checked_extent("threads", options.threads, most_threads);
   const Geometry geometry = place_frame(source.size, size, options);
   const auto [x, y] = axis_maps(geometry);
 

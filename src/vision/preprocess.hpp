@@ -5,6 +5,8 @@
 
 namespace tensorbus::vision {
 
+inline constexpr int most_threads = 64;
+
 /// `preprocess`, with a choice of the host's inner loops.
 Geometry preprocess_with(const RowKernels& kernels, const Tensor& input, const Tensor& frame,
                          const PreprocessOptions& options, const Stream& stream);

@@ -76,6 +76,12 @@ def test_one_command_turns_a_png_into_boxes_and_says_where_the_time_went(tmp_pat
     assert [line.split()[1] for line in errors.splitlines() if "p99" in line][:-2] == stages
 
 
+def test_a_model_may_have_more_threads_than_preprocessing_can_use(tmp_path):
+    flags = "--in in --out out --device cpu --threads 65 --normalize unit --count 0"
+    result = tensorbus("run", models.write("colour", tmp_path), *flags.split())
+    assert result.returncode == 0, result.stderr
+
+
 def test_cameras_of_a_batch_get_their_own_topics(tmp_path):
     flags = "--in a --in b --out a/y --out b/y --batch-wait 30s --count 2 --device cpu --json"
     with (
