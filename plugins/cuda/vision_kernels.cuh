@@ -205,8 +205,9 @@ struct Leaders {
   int offered, size;
 };
 
-/// One block. Each round settles the leaders and strikes out what lies under those that it keeps, so
-/// the rest is never sorted. A thread lists its own living candidates, in its own places of `alive`.
+/// One block. Each round settles the leaders and strikes out what lies under those that it keeps,
+/// so the rest is never sorted. A thread lists its own living candidates, in its own places of
+/// `alive`.
 __global__ void __launch_bounds__(suppression_threads)
     suppress_boxes_kernel(const __grid_constant__ TensorbusKernel kernel) {
   __shared__ Leaders leaders;
