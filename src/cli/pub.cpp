@@ -57,7 +57,16 @@ Clock::duration period_of(std::optional<double> rate) {
   return std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(1 / *rate));
 }
 
+/// `pub *.jpg` would take the first picture for the topic.
+void refuse_file_as_topic(const std::filesystem::path& topic) {
+  std::error_code ignored;
+  if (!topic.has_extension() || !std::filesystem::is_regular_file(topic, ignored)) return;
+  detail::fail<ArgumentError>(detail::quote(topic.native()),
+                              " is a file. Name a topic first: tensorbus pub TOPIC FILE...");
+}
+
 void pub(const Arguments& arguments) {
+  refuse_file_as_topic(arguments.topic);
   const Clock::duration period = period_of(arguments.rate);
   const Device device = ort::select_device(arguments.device);
   std::optional<DType> dtype;

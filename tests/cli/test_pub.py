@@ -166,3 +166,12 @@ def test_wait_holds_the_first_message_back_until_someone_listens(tmp_path):
             process.wait(0.3)
         with tb.Subscriber("files") as late:
             assert_same(await_message(late, process).tensor, CUBE)
+
+
+def test_a_forgotten_topic_is_not_taken_from_the_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("a.npy", "b.npy"):
+        numpy.save(name, numpy.zeros(2))
+    result = tensorbus("pub", "a.npy", "b.npy")
+    assert result.returncode == 2
+    assert "'a.npy' is a file. Name a topic first" in result.stderr
