@@ -30,16 +30,22 @@ bool is_cell_count(std::int64_t count, Size input) {
   return false;
 }
 
+/// What an output that matches no YOLO's grids could be; null if it resembles nothing else.
+const char* other_readings(std::int64_t rows, std::int64_t columns, Size input) {
+  if (columns == 6) return "xyxy, or yolov5 with one class";
+  if (columns == 7) return "finished detections, which need no decoding, or yolov5";
+  if (rows == 1) return "a classifier's, which needs top-k, or one box of yolov5";
+  return is_cell_count(rows, input) ? "yolov5, or yolov8 transposed" : nullptr;
+}
+
 BoxLayout guess_layout(const Tensor& output, Size input) {
   const std::int64_t rows = output.shape()[0];
   const std::int64_t columns = output.shape()[1];
   const bool fits_v8 = is_cell_count(columns, input);
   const bool fits_v5 = rows % 3 == 0 && is_cell_count(rows / 3, input);
   if (fits_v8 != fits_v5) return fits_v8 ? BoxLayout::yolov8 : BoxLayout::yolov5;
-  const char* doubt = fits_v8 || rows == columns   ? "yolov5 or yolov8"
-                      : columns == 6               ? "xyxy, or yolov5 with one class"
-                      : is_cell_count(rows, input) ? "yolov5, or yolov8 transposed"
-                                                   : nullptr;
+  const char* doubt =
+      fits_v8 || rows == columns ? "yolov5 or yolov8" : other_readings(rows, columns, input);
   if (doubt) refuse("an output of ", output.shape(), " could be ", doubt, ": name its box layout");
   // Candidates outnumber classes, unless there are too few values for a box and its scores.
   const bool is_v8 = rows < columns ? rows >= 5 : columns < 6;
@@ -177,6 +183,11 @@ void Detector::run(const Detections& result, const Tensor& logits, const Tensor&
   if (candidates.places.shape() != Dims{candidates.class_scores.shape()[0], 4}) {
     refuse("for logits [N, classes] the boxes must be [N, 4]; they are ", logits.shape(), " and ",
            boxes.shape());
+  }
+  axis_maps(geometry);
+  if (!options_.layout && is_cell_count(candidates.places.shape()[0], geometry.input)) {
+    refuse("outputs of ", logits.shape(), " and ", boxes.shape(),
+           " could be a YOLO's, which must be joined into one, or DETR's: name their box layout");
   }
   detect(result, candidates, geometry, options_, scratch_, stream);
 }
