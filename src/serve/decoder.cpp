@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 #include "tensor/text.hpp"
 #include "tensorbus/error.hpp"
@@ -13,9 +14,20 @@ namespace {
 constexpr std::size_t most_detections = vision::max_detections;
 constexpr int longest_side = 1 << 15;
 
+/// For logits with four axes. They are laid out as the input is, unless only the other way gives
+/// their grid the input's proportions, as when a model takes a camera's pixels and transposes them.
+bool has_classes_last(const Dims& shape, vision::Layout layout, vision::Size input) {
+  const auto has_grid_at = [&](std::size_t axis) {
+    const std::int64_t skew = shape[axis] * input.width - shape[axis + 1] * input.height;
+    return std::abs(skew) < std::max(input.width, input.height);
+  };
+  return has_grid_at(1) != has_grid_at(2) ? has_grid_at(1) : layout == vision::Layout::nhwc;
+}
+
 class TopK final : public Decoder {
  public:
-  explicit TopK(const ServerOptions& options) : k_(*options.top_k), softmax_(options.softmax) {
+  TopK(const ServerOptions& options, const Context& context)
+      : k_(*options.top_k), softmax_(options.softmax), image_(context.image) {
     if (k_ == 0) fail<ArgumentError>("top-k needs a k of at least 1");
   }
 
@@ -23,10 +35,7 @@ class TopK final : public Decoder {
 
   void arrange(Task& task, const Room& room) const override {
     Tensor& logits = task.sources[0];
-    // Networks that end in a pooling, as SqueezeNet does, leave [batch, classes, 1, 1].
-    if (logits.rank() == 4 && logits.shape()[2] == 1 && logits.shape()[3] == 1) {
-      logits = logits.select(3, 0).select(2, 0);
-    }
+    if (logits.rank() == 4) logits = without_cells(logits, task.geometry.input);
     if (logits.rank() > 1 && logits.shape()[0] == 1) logits = logits.select(0, 0);
     if (logits.rank() == 0) fail<ArgumentError>("top-k needs an axis of classes, but got a scalar");
     Dims shape = logits.shape();
@@ -41,9 +50,22 @@ class TopK final : public Decoder {
   }
 
  private:
+  /// Networks that end in a pooling, as SqueezeNet does, leave a grid of one cell.
+  Tensor without_cells(const Tensor& logits, vision::Size input) const {
+    const Dims& shape = logits.shape();
+    if (shape[2] == 1 && shape[3] == 1) return logits.select(3, 0).select(2, 0);
+    if (shape[1] == 1 && shape[2] == 1) return logits.select(1, 0).select(1, 0);
+    if (image_ && !has_classes_last(shape, image_->layout, input)) {
+      fail<ArgumentError>("top-k needs logits [batch, classes], but got ", shape,
+                          ". For the best class of each pixel, use argmax");
+    }
+    return logits;
+  }
+
   std::array<std::string, 2> names_{"scores", "labels"};
   std::size_t k_;
   bool softmax_;
+  std::optional<ImageInput> image_;
 };
 
 class Argmax final : public Decoder {
@@ -65,8 +87,10 @@ class Argmax final : public Decoder {
       if (logits.rank() == 3) {
         logits = logits.reshape({1, logits.shape()[0], logits.shape()[1], logits.shape()[2]});
       }
-      if (context_.image && context_.image->layout == vision::Layout::nhwc)
+      if (context_.image &&
+          has_classes_last(logits.shape(), context_.image->layout, task.geometry.input)) {
         logits = logits.permute({0, 3, 1, 2});
+      }
     }
     const vision::Size frame = task.geometry.frame;
     const Dims& cells = logits.shape();
@@ -155,7 +179,7 @@ class Boxes final : public Decoder {
 }  // namespace
 
 std::unique_ptr<Decoder> Decoder::make(const ServerOptions& options, const Context& context) {
-  if (options.top_k) return std::make_unique<TopK>(options);
+  if (options.top_k) return std::make_unique<TopK>(options, context);
   if (options.argmax) return std::make_unique<Argmax>(context);
   if (options.nms) return std::make_unique<Boxes>(options, context);
   return nullptr;

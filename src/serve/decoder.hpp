@@ -48,7 +48,7 @@ class Decoder {
   virtual ~Decoder() = default;
 
   virtual std::span<const std::string> names() const = 0;
-  /// Fills `task.results` with memory. Of the geometry, only the frame's size is known yet.
+  /// Fills `task.results` with memory. Of the geometry, only the two sizes are known yet.
   virtual void arrange(Task& task, const Room& room) const = 0;
   /// Calls `vision`, and nothing else, so that a graph can take it in.
   virtual void queue(const Task& task, const Stream& stream) = 0;

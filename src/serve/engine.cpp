@@ -172,7 +172,7 @@ void Engine::arrange_decoding() {
   for (std::size_t job = 0; job < jobs_.size(); ++job) {
     Decoder::Task& task = tasks_[job];
     for (const std::size_t port : decoded_) task.sources.push_back(rows_of(port, job));
-    if (feeder_.first_image()) task.geometry = unchanged(feeder_.frame_size(jobs_[job]));
+    if (feeder_.first_image()) task.geometry = feeder_.sizes_of(jobs_[job]);
     const auto room = [&](const Dims& shape, DType dtype) {
       return is_direct ? outlets_->loan(jobs_[job].route, shape, dtype)
                        : allocate(shape, dtype, model_.device(), stream_);

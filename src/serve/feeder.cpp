@@ -17,6 +17,11 @@ bool is_pixel_mask(const Port& port) {
          port.shape->size() == 3;
 }
 
+bool is_raw_for(const Port& image, const Tensor& tensor) {
+  return tensor.dtype() == dtypes::uint8 && image.dtype != dtypes::uint8 &&
+         (tensor.rank() == 2 || tensor.rank() == 3);
+}
+
 }  // namespace
 
 Feeder::Feeder(const Model& model, const State& state, const ServerOptions& options, Stream stream)
@@ -82,6 +87,10 @@ void Feeder::admit(Job& job) const {
       input.shape = image->shape_for(crop ? vision::Size{crop->width, crop->height} : frame);
       // Refused any later, a frame would count as a failure of the graph that it was to be run in.
       vision::place_frame(frame, image->size_in(input.shape), how_);
+    } else if (first_image_ && first_image_->port == input.port && is_raw_for(port, input.tensor)) {
+      fail<ArgumentError>("the input ", quote(port.name), " expected ", port, ", but got uint8 ",
+                          input.shape,
+                          ". To convert frames, give a way to normalize or resize them");
     } else if (is_batched_) {
       if (port.shape && input.shape.size() + 1 == port.shape->size()) {
         input.shape = {1};
@@ -101,13 +110,15 @@ void Feeder::admit(Job& job) const {
   if (is_batched_) std::ranges::sort(job.inputs, {}, &Job::Input::port);
 }
 
-vision::Size Feeder::frame_size(const Job& job) const {
+vision::Geometry Feeder::sizes_of(const Job& job) const {
   const auto input = std::ranges::find(job.inputs, first_image_->port, &Job::Input::port);
   if (input == job.inputs.end()) {
     fail<ArgumentError>("the input ", quote(ports_[first_image_->port].name), " is missing");
   }
-  return takes_frames() ? vision::frame_size(input->tensor, format_of(*input))
-                        : first_image_->size_in(input->shape);
+  const vision::Size size = first_image_->size_in(input->shape);
+  const vision::Size frame =
+      takes_frames() ? vision::frame_size(input->tensor, format_of(*input)) : size;
+  return {frame, size, {0, 0, frame.width, frame.height}, {0, 0, size.width, size.height}};
 }
 
 bool Feeder::can_share_run(const Job& a, const Job& b) {

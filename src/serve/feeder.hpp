@@ -27,8 +27,9 @@ class Feeder {
 
   /// Works out the job's shapes in the model. Throws `ArgumentError` for what it does not take.
   void admit(Job& job) const;
-  /// The size of what the job brings for `first_image`.
-  vision::Size frame_size(const Job& job) const;
+  /// The sizes of what the job brings for `first_image`, and of that input, as if it were
+  /// stretched.
+  vision::Geometry sizes_of(const Job& job) const;
   static bool can_share_run(const Job& a, const Job& b);
 
   /// Puts the run's tensors into `inputs`, and queues the copies that they need.

@@ -1,14 +1,16 @@
 """A server from frames to labels, masks and boxes. tests/vision has the operations themselves."""
 
+import contextlib
 import ctypes
 import os
 
 import numpy
+import onnx
 import pytest
 import tensorbus as tb
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
-from serve.rig import arrays_of, solid
+from serve.rig import Rig, arrays_of, solid
 from serve.tools import DEVICES, PATIENCE, host
 
 from serve import models
@@ -130,6 +132,42 @@ def test_a_mask_has_the_frames_size(rig, device):
         )
 
 
+def transposing(folder, shape, order, nodes="y = Identity(turned)"):
+    text = f"""<ir_version: 8, opset_import: ["" : 17]> g (float{shape} image) => (float[] y) {{
+        turned = Transpose<perm = {order}>(image)
+        {nodes}
+    }}"""
+    onnx.save(onnx.parser.parse_model(text), folder / "transposing.onnx")
+    return folder / "transposing.onnx"
+
+
+@pytest.mark.parametrize(
+    ("shape", "order"),
+    [
+        ([1, 12, 16, 3], [0, 1, 2, 3]),
+        ([1, 12, 16, 3], [0, 3, 1, 2]),
+        ([1, 3, 12, 16], [0, 2, 3, 1]),
+    ],
+)
+def test_a_masks_logits_need_not_have_the_layout_of_the_input(tmp_path, shape, order):
+    path, frame = transposing(tmp_path, shape, order), noise(12, 16)
+    with contextlib.ExitStack() as stack:
+        served = Rig(stack, path, "cpu", "in", "out", "cpu", filter="nearest", argmax=True)
+        assert_array_equal(served.answer(frame)["mask"], frame.argmax(2))
+
+
+def test_top_k_drops_a_grid_of_one_cell_before_the_classes(tmp_path):
+    pooling = "y = ReduceMean<axes = [1, 2]>(turned)"
+    path = transposing(tmp_path, [1, 12, 16, 3], [0, 1, 2, 3], pooling)
+    with contextlib.ExitStack() as stack:
+        served = Rig(stack, path, "cpu", "in", "out", "cpu", normalize="unit", top_k=2)
+        assert served.answer(solid((5, 1, 9)))["labels"].tolist() == [2, 0]
+
+
+def test_a_frame_that_nothing_converts_is_rejected_with_the_remedy(rig):
+    assert "but got uint8 [8, 8, 3]. To convert frames" in rig("colour").rejection(solid(RED))
+
+
 @any_device
 @pytest.mark.parametrize("out_device", ["cpu", None])
 def test_boxes_are_in_the_frames_pixels_and_none_is_an_empty_tensor(rig, device, out_device):
@@ -182,6 +220,7 @@ def test_detr_is_told_what_is_padding_and_its_boxes_are_of_the_rest(rig, device)
         ("colour", {"min_score": 0.5}, "min_score: it needs nms"),
         ("colour", {"nms": float("nan")}, "nms: expected a number from 0 to 1, but got 'nan'"),
         ("colour", {"argmax": True}, "cannot decode 'colour' .* use top-k"),
+        ("look", {"top_k": 1}, "cannot decode 'seen' .* use argmax"),
         ("look", {"nms": 0.5}, "cannot decode 'seen'"),
         ("nonzero", {"top_k": 1}, "cannot decode 'y' .* expected float32"),
         ("sum_and_difference", {"top_k": 1}, "name the output to decode: .* 'sum' .* 'gap'"),
