@@ -13,17 +13,31 @@ constexpr int vision_threads = 256;
 constexpr int suppression_threads = 1024;
 
 /// As many of the input's columns as one block can feed, with a column of the frame to a thread.
+/// They leave the last warp free.
 __host__ __device__ inline int columns_per_block(const TensorbusAxisMap& x) {
-  const std::int64_t fed = std::int64_t{vision_threads - 2} * x.target_size / x.source_size - 1;
-  return fed < 1 ? 1 : fed > vision_threads ? vision_threads : static_cast<int>(fed);
+  constexpr unsigned most = vision_threads - 32;
+  const unsigned fed = (vision_threads - 2U) * x.target_size / x.source_size;
+  return static_cast<int>(fed < 2 ? 1 : fed > most ? most : fed - 1);
 }
 
-__device__ inline Colour blend_rows(const TensorbusPreprocess& job, const Window& rows, int x) {
+__device__ inline Colour blend_rows(const TensorbusPreprocess& job, Window rows, int column) {
+  const TensorbusFrame& frame = job.frame;
+  const int x = job.x.source_begin + column;
+  const int top = job.y.source_begin + rows.first;
   Colour sum{};
-  for (int tap = 0; tap < rows.count; ++tap) {
-    const Colour pixel =
-        pixel_at(job.frame, job.x.source_begin + x, job.y.source_begin + rows.first + tap);
-    sum.add(pixel, rows.weight(tap));
+  if (frame.is_yuv) {
+    for (int tap = 0; tap < rows.count; ++tap) {
+      sum.add(pixel_at(frame, x, top + tap), rows.weight(tap));
+    }
+    return sum;
+  }
+  // Red, green and blue have the same strides.
+  const auto& [red, green, blue] = frame.planes;
+  std::int64_t at = top * red.row + x * red.column;
+  for (int tap = 0; tap < rows.count; ++tap, at += red.row) {
+    sum.add({static_cast<float>(red.data[at]), static_cast<float>(green.data[at]),
+             static_cast<float>(blue.data[at])},
+            rows.weight(tap));
   }
   return sum;
 }
@@ -33,6 +47,8 @@ __device__ inline Colour blend_rows(const TensorbusPreprocess& job, const Window
 __global__ void __launch_bounds__(vision_threads)
     preprocess_kernel(const __grid_constant__ TensorbusKernel kernel) {
   __shared__ Colour blended[vision_threads];
+  __shared__ Window rows;
+  __shared__ int span_begin, span_end;
   const TensorbusPreprocess& job = kernel.preprocess;
   const int thread = Block::first();
   const int y = static_cast<int>(blockIdx.y);
@@ -46,11 +62,16 @@ __global__ void __launch_bounds__(vision_threads)
   Colour colour{job.pad, job.pad, job.pad};
   if (shown_begin < shown_end && is_shown(job.y, y)) {
     const bool is_mine = x >= shown_begin && x < shown_end;
-    const Window rows = window_at(job.y, job.filter, y);
-    const Window columns = is_mine ? window_at(job.x, job.filter, x) : Window{};
-    const int span_begin = window_at(job.x, job.filter, shown_begin).first;
-    const int span_end = window_at(job.x, job.filter, shown_end - 1).end();
-    if (is_mine) colour = {};
+    // A window costs more than blending a column does, so each is worked out once.
+    Window columns{};
+    if (is_mine) {
+      columns = window_at(job.x, job.filter, x);
+      if (x == shown_begin) span_begin = columns.first;
+      if (x == shown_end - 1) span_end = columns.end();
+      colour = {};
+    }
+    if (thread == vision_threads - 1) rows = window_at(job.y, job.filter, y);
+    __syncthreads();
     for (int chunk = span_begin; chunk < span_end; chunk += vision_threads) {
       if (chunk + thread < span_end) blended[thread] = blend_rows(job, rows, chunk + thread);
       __syncthreads();
@@ -130,40 +151,103 @@ __global__ void __launch_bounds__(vision_threads)
   if (Warp::first() == 0) job.scored[index] = candidate;
 }
 
-/// One block. Each round keeps the best candidate still alive and strikes out those under it, so
-/// nothing is sorted. A thread lists its own living candidates, in its own places of `alive`.
+/// The best of the living candidates, in order: those whose fate one round of suppression settles.
+struct Leaders {
+  static constexpr int most = 32;
+  static_assert(most * most == suppression_threads);
+
+  /// Each thread gives the ranks of its best two. Whatever beats every second best is among the
+  /// best of all. Returns whether this thread's became a leader.
+  __device__ bool gather(const TensorbusDetect& job, Rank best, Rank second) {
+    if (Block::first() == 0) offered = 0;
+    const bool is_offered = best > Block::combine(second, Larger{});
+    if (is_offered) offers[atomicAdd(&offered, 1)] = best;
+    __syncthreads();
+    int place = most;
+    if (is_offered) {
+      const TensorbusCandidate mine = job.scored[index_of(best)];
+      place = 0;
+      for (int other = 0; other < offered; ++other) place += offers[other] > best ? 1 : 0;
+      if (place < most) candidates[place] = mine;
+    }
+    if (Block::first() == 0) size = smaller(offered, most);
+    __syncthreads();
+    return place < most;
+  }
+
+  /// A bit for each leader that no kept one suppresses. A thread compares one pair.
+  __device__ unsigned find_kept(const TensorbusDetect& job) {
+    const int upper = Block::first() / most;
+    const int lower = Warp::first();
+    const unsigned struck =
+        __ballot_sync(0xFFFFFFFFU, upper < lower && lower < size &&
+                                       suppresses(job, candidates[upper], candidates[lower]));
+    if (lower == 0) under[upper] = struck;
+    __syncthreads();
+    unsigned kept = 0xFFFFFFFFU >> (most - size);
+    for (int place = 0; place < most; ++place) {
+      if ((kept >> place & 1) != 0) kept &= ~under[place];
+    }
+    return kept;
+  }
+
+  __device__ bool suppress(const TensorbusDetect& job, unsigned kept,
+                           const TensorbusCandidate& other) const {
+    for (; kept != 0; kept &= kept - 1) {
+      if (suppresses(job, candidates[__ffs(static_cast<int>(kept)) - 1], other)) return true;
+    }
+    return false;
+  }
+
+  Rank offers[suppression_threads];
+  TensorbusCandidate candidates[most];
+  unsigned under[most];
+  int offered, size;
+};
+
+/// One block. Each round settles the leaders and strikes out what lies under those that it keeps,
+/// so the rest is never sorted. A thread lists its own living candidates, in its own places of
+/// `alive`.
 __global__ void __launch_bounds__(suppression_threads)
     suppress_boxes_kernel(const __grid_constant__ TensorbusKernel kernel) {
+  __shared__ Leaders leaders;
   const TensorbusDetect& job = kernel.detect;
   const int thread = Block::first();
   int list_end = thread;
   Rank best = no_rank;
+  Rank second = no_rank;
   const auto keep_alive = [&](int index, float score) {
     job.alive[list_end] = index;
     list_end += suppression_threads;
-    best = larger(best, rank_of(score, index));
+    const Rank rank = rank_of(score, index);
+    second = larger(second, smaller(best, rank));
+    best = larger(best, rank);
   };
   for (int index = thread; index < job.candidates; index += suppression_threads) {
-    if (job.scored[index].label >= 0) keep_alive(index, job.scored[index].score);
+    const TensorbusCandidate candidate = job.scored[index];
+    if (candidate.label >= 0) keep_alive(index, candidate.score);
   }
 
   int count = 0;
-  for (; count < job.capacity; ++count) {
-    best = Block::combine(best, Larger{});
-    if (best == no_rank) break;
-    const int winner = index_of(best);
-    const TensorbusCandidate kept = job.scored[winner];
-    if (thread == 0) store_detection(job, count, kept);
+  while (count < job.capacity) {
+    const int settled = leaders.gather(job, best, second) ? index_of(best) : -1;
+    if (leaders.size == 0) break;
+    const unsigned kept = leaders.find_kept(job);
+    if (thread < Leaders::most && (kept >> thread & 1) != 0) {
+      const int place = count + __popc(kept & ((1U << thread) - 1));
+      if (place < job.capacity) store_detection(job, place, leaders.candidates[thread]);
+    }
+    count += __popc(kept);
     const int old_end = list_end;
     list_end = thread;
-    best = no_rank;
+    best = second = no_rank;
     for (int place = thread; place < old_end; place += suppression_threads) {
       const int index = job.alive[place];
       const TensorbusCandidate other = job.scored[index];
-      if (index != winner && !suppresses(job, kept, other)) keep_alive(index, other.score);
+      if (index != settled && !leaders.suppress(job, kept, other)) keep_alive(index, other.score);
     }
   }
-  if (thread == 0) store_label(job.count, 0, count);
+  if (thread == 0) store_label(job.count, 0, smaller(count, job.capacity));
 }
 
 using KernelFunction = void (*)(TensorbusKernel);
