@@ -181,6 +181,23 @@ def test_frames_flow_again_after_cuts_that_only_one_side_takes_for_the_end(two_m
             cut_and_restore(two_machines, publisher, subscriber, lambda s=seconds: time.sleep(s))
 
 
+def test_frames_flow_again_when_a_named_interface_is_made_anew(two_machines):
+    near, far = two_machines
+    publisher, subscriber = link()
+    with (
+        joined(two_machines, "--to-ros camera --interface eth0", "--from-ros camera"),
+        camera(publisher),
+    ):
+        receive_whole(subscriber)
+        near.configure("ip link delete eth0")  # As when an adapter is unplugged.
+        near.connect(far)
+        first_new = publisher.stats.published
+        # More than a writer sends before it must hear from its reader.
+        for _ in range(12):
+            while receive_whole(subscriber) < first_new:
+                pass
+
+
 def test_a_slow_link_carries_fewer_frames_but_whole_ones(two_machines):
     # A third of what the camera makes, with a queue that one frame overflows.
     two_machines[0].configure("tc qdisc add dev eth0 root tbf rate 80mbit burst 32k limit 300k")

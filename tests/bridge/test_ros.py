@@ -1,5 +1,6 @@
 """The bridge and a real ROS 2 node: rclpy, on Fast DDS as it comes."""
 
+import signal
 import time
 
 import numpy
@@ -106,6 +107,20 @@ def test_a_best_effort_camera_and_viewer_are_served(robot, ros):
             return ros.take("/view", 0.1)
 
         assert without_padding(eventually(shown)) == expected
+
+
+def test_frames_that_the_kernel_has_no_room_for_are_not_lost_in_silence(robot, ros):
+    stock_linux = "<Internal><SocketReceiveBufferSize max='208KiB'/></Internal>"
+    subscriber = tb.Subscriber("camera")
+    ros.advertise("/camera", IMAGE, reliable=False)
+    with bridge(robot, "--from-ros camera", CYCLONEDDS_URI=stock_linux) as running:
+        await_link(ros, "/camera", subscriber, serialize(messages.image(FRAME, "rgb8")))
+        assert "the kernel" not in running.notes
+        running.process.send_signal(signal.SIGSTOP)
+        ros.publish_image("/camera", noise((1080, 1920, 3), "uint8"), "rgb8", 1, "")
+        running.process.send_signal(signal.SIGCONT)
+        running.await_note("no room in 208.0 KiB")
+        assert "sysctl -w net.core.rmem_max=33554432" in running.notes
 
 
 def test_a_topic_that_nobody_reads_is_not_subscribed_to_on_either_side(robot, ros):

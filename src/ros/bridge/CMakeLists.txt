@@ -17,7 +17,7 @@ endif()
 # ROS 2's conventions on DDS, which the benchmark's peer shares.
 add_library(tensorbus_dds STATIC EXCLUDE_FROM_ALL
   dds.cpp endpoints.cpp interfaces.cpp network.cpp node.cpp notes.cpp raw_type.cpp security.cpp
-  watcher.cpp)
+  sockets.cpp watcher.cpp)
 target_link_libraries(tensorbus_dds PUBLIC tensorbus_ros tensorbus CycloneDDS::ddsc)
 
 add_library(tensorbus_bridge MODULE

@@ -57,6 +57,7 @@ class CycloneBridge final : public Bridge {
       for (const auto& carrier : carriers_) {
         threads.push_back(std::async(std::launch::async, [&] { drive(*carrier); }));
       }
+      while (!is_stopping_) node_->tend(Carrier::patience);
     } catch (...) {
       stop();
       throw;

@@ -2,14 +2,12 @@
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
-#include <linux/filter.h>
 #include <net/if.h>
 #include <netdb.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstring>
-#include <filesystem>
 #include <memory>
 
 #include "tensor/text.hpp"
@@ -77,34 +75,6 @@ std::string source_address_for(const std::string& address) {
   const bool found = connect(probe, generic, size) == 0 && getsockname(probe, generic, &size) == 0;
   close(probe);
   return found ? dotted(&place) : "";
-}
-
-std::set<int> udp_sockets() {
-  std::set<int> found;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
-    const int descriptor = std::stoi(entry.path().filename());
-    int protocol = 0;
-    socklen_t size = sizeof protocol;
-    if (getsockopt(descriptor, SOL_SOCKET, SO_PROTOCOL, &protocol, &size) == 0 &&
-        protocol == IPPROTO_UDP) {
-      found.insert(descriptor);
-    }
-  }
-  return found;
-}
-
-void accept_only(int socket, const std::vector<Interface>& interfaces) {
-  constexpr auto interface_index = static_cast<std::uint32_t>(SKF_AD_OFF + SKF_AD_IFINDEX);
-  std::vector<sock_filter> code{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, interface_index)};
-  for (const Interface& interface : interfaces) {
-    code.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, interface.index, 0, 1));
-    code.push_back(BPF_STMT(BPF_RET | BPF_K, UINT32_MAX));
-  }
-  code.push_back(BPF_STMT(BPF_RET | BPF_K, 0));
-  const sock_fprog filter{static_cast<unsigned short>(code.size()), code.data()};
-  if (setsockopt(socket, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter) != 0) {
-    fail<Error>("cannot close the bridge's sockets to other machines: ", std::strerror(errno));
-  }
 }
 
 }  // namespace tensorbus::bridge

@@ -1,8 +1,7 @@
 #pragma once
 
-// This machine's IPv4 interfaces, and this process's sockets on them.
+// This machine's IPv4 interfaces.
 
-#include <set>
 #include <string>
 #include <vector>
 
@@ -26,11 +25,5 @@ std::string resolve(const std::string& host);
 
 /// This machine's address on the way to `address`, or nothing if there is no way. Sends nothing.
 std::string source_address_for(const std::string& address);
-
-/// The descriptors of this process's UDP sockets.
-std::set<int> udp_sockets();
-
-/// Makes the kernel drop what reaches `socket` by any other interface.
-void accept_only(int socket, const std::vector<Interface>& interfaces);
 
 }  // namespace tensorbus::bridge

@@ -17,14 +17,9 @@ constexpr ros::TypeInfo announcement_type{
     .dds_name = "rmw_dds_common::msg::dds_::ParticipantEntitiesInfo_",
     .hash = "RIHS01_91a0593bacdcc50ea9bdcf849a938b128412cc1ea821245c663bcd26f83c295e"};
 
-// Cyclone listens on every address, whichever interfaces it is told to use.
-Entity open_domain(const Network& network) {
-  const std::set<int> earlier = udp_sockets();
+Entity open_domain(const Network& network, Sockets& sockets) {
   Entity domain(dds_create_domain(network.domain, network.configuration.c_str()), "start");
-  if (network.accepted.empty()) return domain;
-  for (const int socket : udp_sockets()) {
-    if (!earlier.contains(socket)) accept_only(socket, network.accepted);
-  }
+  sockets.adopt();
   return domain;
 }
 
@@ -64,10 +59,19 @@ Node::Node(const std::string& name, const Network& network, const Security& secu
            const Report& report)
     : name_(name),
       log_(report),
-      domain_(open_domain(network)),
+      notes_(report, "bridge"),
+      sockets_(network.accepted),
+      domain_(open_domain(network, sockets_)),
       participant_(join(network, security)),
+      wait_set_(participant()),
       announcer_(participant(), "ros_discovery_info", announcement_type, {.latched = true}) {
   announce();
+}
+
+void Node::tend(std::chrono::nanoseconds timeout) {
+  wait_set_.wait(timeout);
+  sockets_.follow_interfaces();
+  if (const auto text = sockets_.overflow()) notes_.complain("overflow", *text);
 }
 
 void Node::list(const dds_guid_t& endpoint, bool is_writer) {

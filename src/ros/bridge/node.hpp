@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <mutex>
 #include <string>
 #include <type_traits>
@@ -9,6 +10,7 @@
 #include "ros/bridge/network.hpp"
 #include "ros/bridge/notes.hpp"
 #include "ros/bridge/security.hpp"
+#include "ros/bridge/sockets.hpp"
 
 namespace tensorbus::bridge {
 
@@ -20,6 +22,9 @@ class Node {
        const Report& report);
 
   dds_entity_t participant() const { return participant_.get(); }
+
+  /// Waits for news, and follows what has changed around it. One thread calls it again and again.
+  void tend(std::chrono::nanoseconds timeout);
 
   /// A `Reader` or `Writer` that is listed as this node's while it lives. Any thread may make one.
   template <class Kind>
@@ -54,8 +59,11 @@ class Node {
 
   std::string name_;
   Log log_;
+  Notes notes_;
+  Sockets sockets_;
   Entity domain_;
   Entity participant_;
+  WaitSet wait_set_;
   Writer announcer_;
   std::mutex mutex_;
   std::vector<dds_guid_t> readers_;
