@@ -6,7 +6,9 @@ import time
 import numpy
 import tensorbus as tb
 from ros.messages import CLOUD, IMAGE, STAMP, TENSOR, TENSORS, contents, noise, serialize
+from serve.tools import PROGRAMS, started
 
+from benchmarks.machines import environment_without_ros
 from bridge.rig import WAIT, arrays, bridge, eventually, receive, ros_node
 from ros import messages
 
@@ -92,6 +94,21 @@ def test_it_is_a_node_with_typed_topics_under_their_new_names(robot, ros):
         _camera, reader = ros.topic_info("/lidar/points")
         assert (reader[0], reader[3]) == ("SUBSCRIPTION", "BEST_EFFORT")
     eventually(lambda: "/arm/link" not in ros.nodes())
+
+
+def test_a_node_of_humble_gets_the_announcement_in_its_own_layout(robot):
+    humble = messages.typesys.get_typestore(messages.typesys.Stores.ROS2_HUMBLE)
+    domain = {"ROS_DOMAIN_ID": "9"}  # No later release is there.
+    program, *arguments = *robot.prefix, PROGRAMS / "humble_listener"
+    with (
+        bridge(robot, "--to-ros a@Image --node /arm/link", **domain),
+        started(*arguments, program=program, env=environment_without_ros() | domain) as listener,
+    ):
+        data = bytes.fromhex(listener.stdout.readline())
+    announced = humble.deserialize_cdr(data, "rmw_dds_common/msg/ParticipantEntitiesInfo")
+    (node,) = announced.node_entities_info_seq
+    assert (node.node_namespace, node.node_name) == ("/arm", "link")
+    assert [len(gid.data) for gid in node.writer_gid_seq] == [24, 24]
 
 
 def test_a_best_effort_camera_and_viewer_are_served(robot, ros):

@@ -3,6 +3,12 @@ target_include_directories(ros_transcode PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(ros_transcode PRIVATE tensorbus_ros tensorbus)
 add_dependencies(tests ros_transcode)
 
+if(TARGET tensorbus_dds)
+  add_executable(humble_listener EXCLUDE_FROM_ALL humble_listener.cpp)
+  target_link_libraries(humble_listener PRIVATE tensorbus_dds)
+  add_dependencies(tests humble_listener)
+endif()
+
 # Declared in every build, so that they are linted; they are built only with libFuzzer.
 foreach(name decode_fuzzer mcap_fuzzer fuzz_seeds)
   add_library(${name}_objects OBJECT EXCLUDE_FROM_ALL ${name}.cpp)

@@ -12,6 +12,7 @@ namespace {
 
 using detail::concat;
 
+constexpr const char* announcement_topic = "ros_discovery_info";
 constexpr ros::TypeInfo announcement_type{
     .name = "rmw_dds_common/msg/ParticipantEntitiesInfo",
     .dds_name = "rmw_dds_common::msg::dds_::ParticipantEntitiesInfo_",
@@ -32,10 +33,10 @@ Entity join(const Network& network, const Security& security) {
           concat("join domain ", network.domain)};
 }
 
-void write_gid(ros::CdrWriter& cdr, const dds_guid_t& guid) {
-  // Before Iron an identifier had 24 bytes, of which 16 were used.
-  static const std::string release = variable("ROS_DISTRO");
-  static const bool is_long = release == "humble" || release == "galactic" || release == "foxy";
+// Before Iron an identifier had 24 bytes, of which 16 were used. Later releases take an
+// announcement with long ones for an empty list. Humble takes a part of a short one for a length,
+// and allocates gigabytes. So they are long until a later release is seen.
+void write_gid(ros::CdrWriter& cdr, const dds_guid_t& guid, bool is_long) {
   cdr.raw(std::as_bytes(std::span(guid.v)));
   if (is_long) cdr.raw(std::array<std::byte, 8>{});
 }
@@ -64,7 +65,8 @@ Node::Node(const std::string& name, const Network& network, const Security& secu
       domain_(open_domain(network, sockets_)),
       participant_(join(network, security)),
       wait_set_(participant()),
-      announcer_(participant(), "ros_discovery_info", announcement_type, {.latched = true}) {
+      audience_(participant(), wait_set_, Watcher::Side::readers, announcement_topic),
+      announcer_(participant(), announcement_topic, announcement_type, {.latched = true}) {
   announce();
 }
 
@@ -72,6 +74,11 @@ void Node::tend(std::chrono::nanoseconds timeout) {
   wait_set_.wait(timeout);
   sockets_.follow_interfaces();
   if (const auto text = sockets_.overflow()) notes_.complain("overflow", *text);
+  if (!audience_.update()) return;
+  const bool is_long = std::ranges::none_of(
+      audience_.peers(), [](const auto& entry) { return entry.second.has_type_hash; });
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(has_long_gids_, is_long) != is_long) announce();
 }
 
 void Node::list(const dds_guid_t& endpoint, bool is_writer) {
@@ -97,13 +104,13 @@ void Node::announce() {
   check(dds_get_guid(participant(), &guid), "identify the participant");
   const std::size_t slash = name_.rfind('/');
   ros::CdrWriter cdr;
-  write_gid(cdr, guid);
+  write_gid(cdr, guid, has_long_gids_);
   cdr.put<std::uint32_t>(1);  // The number of nodes.
   cdr.string(name_.substr(0, std::max<std::size_t>(slash, 1)));
   cdr.string(name_.substr(slash + 1));
   for (const auto* endpoints : {&readers_, &writers_}) {
     cdr.put<std::uint32_t>(endpoints->size());
-    for (const dds_guid_t& endpoint : *endpoints) write_gid(cdr, endpoint);
+    for (const dds_guid_t& endpoint : *endpoints) write_gid(cdr, endpoint, has_long_gids_);
   }
   announcer_.write(std::move(cdr).finish(true));
 }

@@ -11,6 +11,7 @@
 #include "ros/bridge/notes.hpp"
 #include "ros/bridge/security.hpp"
 #include "ros/bridge/sockets.hpp"
+#include "ros/bridge/watcher.hpp"
 
 namespace tensorbus::bridge {
 
@@ -64,8 +65,10 @@ class Node {
   Entity domain_;
   Entity participant_;
   WaitSet wait_set_;
+  Watcher audience_;
   Writer announcer_;
   std::mutex mutex_;
+  bool has_long_gids_ = true;
   std::vector<dds_guid_t> readers_;
   std::vector<dds_guid_t> writers_;
 };

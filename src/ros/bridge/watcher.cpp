@@ -3,12 +3,12 @@
 namespace tensorbus::bridge {
 namespace {
 
-bool has_bridge_mark(const dds_qos_t* qos) {
+std::string user_data_of(const dds_qos_t* qos) {
   void* data = nullptr;
   std::size_t size = 0;
-  if (!dds_qget_userdata(qos, &data, &size)) return false;
+  if (!dds_qget_userdata(qos, &data, &size)) return {};
   const std::unique_ptr<void, decltype(&dds_free)> owner(data, &dds_free);
-  return std::string_view(static_cast<const char*>(data), size).ends_with(bridge_mark);
+  return {static_cast<const char*>(data), size};
 }
 
 Peer describe(const dds_builtintopic_endpoint_t& endpoint) {
@@ -16,10 +16,12 @@ Peer describe(const dds_builtintopic_endpoint_t& endpoint) {
   dds_durability_kind_t durability = DDS_DURABILITY_VOLATILE;
   dds_qget_reliability(endpoint.qos, &reliability, nullptr);
   dds_qget_durability(endpoint.qos, &durability);
+  const std::string user_data = user_data_of(endpoint.qos);
   return {.type_name = endpoint.type_name,
           .reliable = reliability == DDS_RELIABILITY_RELIABLE,
           .latched = durability != DDS_DURABILITY_VOLATILE,
-          .is_bridge = has_bridge_mark(endpoint.qos)};
+          .is_bridge = user_data.ends_with(bridge_mark),
+          .has_type_hash = user_data.find("typehash=") != std::string::npos};
 }
 
 }  // namespace

@@ -13,6 +13,8 @@ struct Peer {
   bool reliable = false;
   bool latched = false;
   bool is_bridge = false;
+  /// As every endpoint of ROS 2 has, from Iron on.
+  bool has_type_hash = false;
 };
 
 /// Follows who reads, or who writes, one DDS topic.
