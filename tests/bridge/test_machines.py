@@ -9,8 +9,9 @@ import numpy
 import pytest
 import tensorbus as tb
 from ros.arrays import contents, noise
+from ros.messages import IMAGE
 
-from bridge.rig import WAIT, arrays, bridge, bus, eventually, receive
+from bridge.rig import WAIT, arrays, bridge, bus, eventually, receive, ros_node
 
 TO_NEAR, TO_FAR = "--peer 192.0.2.1", "--peer 192.0.2.2"
 FRAME = noise((480, 640, 3), "uint8")
@@ -207,6 +208,27 @@ def test_a_slow_link_carries_fewer_frames_but_whole_ones(two_machines):
             stamps = [receive_whole(subscriber) for _ in range(6)]
         assert stamps == sorted(set(stamps))
         assert near.stop()["camera -> ROS /camera"][1] > 0
+        assert far.stop()["ROS /camera -> camera"][1:] == (0, 0)
+
+
+def test_a_slow_link_carries_frames_while_a_local_node_views_them_too(
+    two_machines, rclpy_variables
+):
+    near = two_machines[0]
+    near.configure("tc qdisc add dev eth0 root tbf rate 80mbit burst 32k limit 300k")
+    publisher, subscriber = link()
+    with (
+        joined(two_machines, "--to-ros camera --depth 1", "--from-ros camera") as (sender, far),
+        ros_node(near, rclpy_variables) as viewer,
+    ):
+        viewer.subscribe("/camera", IMAGE, reliable=False)
+        eventually(lambda: viewer.writers_of("/camera"))
+        far.await_note("found a bridge")
+        with camera(publisher):
+            viewer.receive("/camera")
+            for _ in range(6):
+                receive_whole(subscriber)
+        assert sender.stop()["camera -> ROS /camera"][1] > 0
         assert far.stop()["ROS /camera -> camera"][1:] == (0, 0)
 
 

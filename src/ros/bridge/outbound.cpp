@@ -153,12 +153,22 @@ class Outbound final : public Carrier {
   // them whole. That is done only for a sole reader: of several, one that is gone would stop all.
   bool link_has_room() {
     const auto is_read = [](const Outlet& outlet) { return outlet.readers > 0; };
+    if (std::ranges::count_if(outlets_, is_read) > 1) return true;
     Outlet& outlet = *std::ranges::find_if(outlets_, is_read);
-    if (outlet.large_messages == 0) return true;
-    const bool is_sole = outlet.readers == 1 && std::ranges::count_if(outlets_, is_read) == 1;
-    const bool must_wait = is_sole && (outlet.large_messages >= depth_ ||
-                                       outlet.large_bytes >= most_unconfirmed_bytes);
-    if (!outlet.writer->wait_for_readers(must_wait ? patience / 4 : 0ms)) return !must_wait;
+    const bool must_wait = outlet.readers == 1 && (outlet.large_messages >= depth_ ||
+                                                   outlet.large_bytes >= most_unconfirmed_bytes);
+    return is_confirmed(outlet, must_wait ? patience / 4 : 0ms) || !must_wait;
+  }
+
+  // While other outlets are read nothing waits, so one whose history is full is passed over. Not a
+  // latched one, which must end with the last message.
+  bool is_behind(Outlet& outlet) const {
+    return !is_confirmed(outlet, 0ms) && outlet.large_messages >= depth_ && outlet.readers == 1 &&
+           !outlet.writer->service().latched;
+  }
+
+  static bool is_confirmed(Outlet& outlet, std::chrono::nanoseconds timeout) {
+    if (outlet.large_messages > 0 && !outlet.writer->wait_for_readers(timeout)) return false;
     outlet.large_messages = outlet.large_bytes = 0;
     return true;
   }
@@ -166,9 +176,14 @@ class Outbound final : public Carrier {
   void send(const ros::Sample& sample) {
     has_taken_kept_message_ |= sources_.latched();
     bool was_carried = false;
+    bool was_dropped = false;
     bool was_skipped = false;
     for (Outlet& outlet : outlets_) {
       if (outlet.readers == 0 && !outlet.writer->service().latched) continue;
+      if (is_behind(outlet)) {
+        was_dropped = true;
+        continue;
+      }
       try {
         write(outlet, ros::encode(outlet.type, sample, encoding_));
         was_carried = true;
@@ -177,6 +192,7 @@ class Outbound final : public Carrier {
         was_skipped = true;
       }
     }
+    counts_.dropped += was_dropped;
     counts_.skipped += was_skipped;
     if (!was_carried) return;
     ++counts_.carried;
