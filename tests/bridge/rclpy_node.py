@@ -11,6 +11,7 @@ import threading
 import rclpy
 import rclpy.exceptions
 import rclpy.executors
+from rclpy.duration import Duration
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.serialization import serialize_message
 from rclpy.topic_or_service_is_hidden import topic_or_service_is_hidden
@@ -39,9 +40,10 @@ def kind(type_name):
     return STAND_INS.get(type_name) or getattr(msg, type_name.split("/")[-1])
 
 
-def qos(reliable=True, latched=False, depth=100):
+def qos(reliable=True, latched=False, depth=100, deadline=0):
     return QoSProfile(
         depth=depth,
+        deadline=Duration(seconds=deadline),
         reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
         durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
     )

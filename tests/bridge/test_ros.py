@@ -9,7 +9,7 @@ from ros.messages import CLOUD, IMAGE, STAMP, TENSOR, TENSORS, contents, noise, 
 from serve.tools import PROGRAMS, started
 
 from benchmarks.machines import environment_without_ros
-from bridge.rig import WAIT, arrays, bridge, eventually, receive, ros_node
+from bridge.rig import WAIT, arrays, bridge, bus, eventually, receive, ros_node
 from ros import messages
 
 FRAME = noise((48, 64, 3), "uint8")
@@ -222,6 +222,31 @@ def test_what_the_other_side_cannot_take_is_named(robot, ros):
         assert messages.deserialize(ros.receive("/out"), IMAGE).height == 48
         assert running.stop()["out -> ROS /out"] == (1, 0, 1)
         assert "skipped a message: " in running.notes
+        assert "deadline" not in running.notes
+
+
+def test_a_subscriber_whose_deadline_keeps_it_from_matching_is_named(robot, ros):
+    ros.subscribe("/out", IMAGE, deadline=1)
+    with bridge(robot, "--to-ros out") as running:
+        running.await_note("a node subscribes with a deadline")
+        eventually(lambda: len(ros.topic_info("/out")) == 2)
+        assert ros.writers_of("/out") == 0
+
+
+def test_a_ros_topic_is_passed_on_by_a_second_bridge_as_the_first_advises(robot, ros):
+    with bridge(robot, "--from-ros image:=camera --to-ros camera") as running:
+        assert "/image is not sent on to /camera" in running.notes
+    with bus("far"):
+        subscriber = tb.Subscriber("camera")
+    ros.advertise("/image", IMAGE)
+    with (
+        bridge(robot, "--from-ros image:=camera"),
+        bridge(robot, "--to-ros camera", ROS_DOMAIN_ID="1"),
+        bridge(robot, "--from-ros camera", ROS_DOMAIN_ID="1", TENSORBUS_DOMAIN="far"),
+    ):
+        await_link(ros, "/image", subscriber, serialize(messages.image(FRAME, "rgb8")))
+        ros.publish_image("/image", FRAME, "bgr8", 5, "")
+        assert contents(arrays(receive(subscriber))) == contents({"bgr8": FRAME})
 
 
 def test_a_node_that_starts_later_in_the_same_domain_finds_it(robot, ros, rclpy_variables):

@@ -42,6 +42,7 @@ class CycloneBridge final : public Bridge {
     // What came from the network is thereby never sent back to it.
     detail::skip_own_subscribers();
     node_.emplace(name, network, security, options.report);
+    point_out_relays(routes);
     for (const Route& route : routes) {
       const auto make = route.direction == Direction::to_ros ? make_outbound : make_inbound;
       carriers_.push_back(make(*node_, route, options));
@@ -75,6 +76,19 @@ class CycloneBridge final : public Bridge {
   }
 
  private:
+  // Under one name, two such routes are a topic that goes both ways, and nobody expects an echo.
+  void point_out_relays(const std::vector<Route>& routes) const {
+    for (const Route& in : routes) {
+      for (const Route& out : routes) {
+        if (in.direction != Direction::from_ros || out.direction != Direction::to_ros) continue;
+        if (in.topic != out.topic || in.ros_name == out.ros_name) continue;
+        notes_.say(detail::concat("what comes from ", in.ros_name, " is not sent on to ",
+                                  out.ros_name, ", since it could loop. To pass it on, give each ",
+                                  "route a bridge and a ROS_DOMAIN_ID of its own"));
+      }
+    }
+  }
+
   void drive(Carrier& carrier) {
     try {
       while (!is_stopping_) step(carrier);

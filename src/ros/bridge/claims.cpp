@@ -39,7 +39,8 @@ void Claims::add(const Route& route, std::uint32_t domain) {
   if (opposite.l_type == F_UNLCK) return;
   fail<Error>("another bridge on this bus carries ", detail::quote(route.topic),
               to_ros ? " from" : " to", " ROS domain ", domain,
-              ", and with this one its messages would loop. Give both directions to one bridge");
+              ", and with this one its messages would loop. Give both directions to one bridge, ",
+              "or, to pass its messages on, give this one another ROS_DOMAIN_ID");
 }
 
 }  // namespace tensorbus::bridge

@@ -98,6 +98,11 @@ class Outbound final : public Carrier {
   void serve_ros_readers() {
     for (const auto& [handle, reader] : ros_readers_.peers()) {
       if (reader.is_bridge) continue;
+      if (reader.is_timed) {
+        notes_.complain("timed",
+                        "a node subscribes with a deadline or a liveliness, which the bridge "
+                        "cannot promise, and gets nothing");
+      }
       const auto type = ros::find_type(reader.type_name);
       if (type && carries(Direction::to_ros, *type) && route_.type.value_or(*type) == *type) {
         offer(*type);

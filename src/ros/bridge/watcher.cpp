@@ -11,6 +11,16 @@ std::string user_data_of(const dds_qos_t* qos) {
   return {static_cast<const char*>(data), size};
 }
 
+bool is_timed(const dds_qos_t* qos) {
+  dds_duration_t deadline = DDS_INFINITY;
+  dds_duration_t lease = DDS_INFINITY;
+  dds_liveliness_kind_t liveliness = DDS_LIVELINESS_AUTOMATIC;
+  dds_qget_deadline(qos, &deadline);
+  dds_qget_liveliness(qos, &liveliness, &lease);
+  return deadline != DDS_INFINITY || lease != DDS_INFINITY ||
+         liveliness != DDS_LIVELINESS_AUTOMATIC;
+}
+
 Peer describe(const dds_builtintopic_endpoint_t& endpoint) {
   dds_reliability_kind_t reliability = DDS_RELIABILITY_BEST_EFFORT;
   dds_durability_kind_t durability = DDS_DURABILITY_VOLATILE;
@@ -20,6 +30,7 @@ Peer describe(const dds_builtintopic_endpoint_t& endpoint) {
   return {.type_name = endpoint.type_name,
           .reliable = reliability == DDS_RELIABILITY_RELIABLE,
           .latched = durability != DDS_DURABILITY_VOLATILE,
+          .is_timed = is_timed(endpoint.qos),
           .is_bridge = user_data.ends_with(bridge_mark),
           .has_type_hash = user_data.find("typehash=") != std::string::npos};
 }

@@ -12,6 +12,8 @@ struct Peer {
   std::string type_name;  // As DDS spells it.
   bool reliable = false;
   bool latched = false;
+  /// It has a deadline, or a liveliness other than the default.
+  bool is_timed = false;
   bool is_bridge = false;
   /// As every endpoint of ROS 2 has, from Iron on.
   bool has_type_hash = false;
