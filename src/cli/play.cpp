@@ -70,6 +70,7 @@ class Player {
     const mcap::File file =
         naming_the_file("play", part.path, [&] { return mcap::File::open(part.path); });
     mcap::Reader reader(file, part.survey);
+    delay_ns_ = part.delay_ns;
     std::uint64_t last_time = 0;
     while (const std::optional<mcap::Message> message = next(reader, part.path)) {
       if (message->log_time < std::exchange(last_time, message->log_time) && !said_out_of_order_) {
@@ -131,7 +132,7 @@ class Player {
   }
 
   void await(std::uint64_t log_time) {
-    if (!pace_.await(log_time)) throw ClosedError("interrupted");
+    if (!pace_.await(log_time + delay_ns_)) throw ClosedError("interrupted");
   }
 
   void skip(const std::string& source, const mcap::Message& message, std::string_view cause) {
@@ -151,6 +152,7 @@ class Player {
   const Routes& routes_;
   Pace pace_;
   const Stream stream_;
+  std::uint64_t delay_ns_ = 0;  // Of the part that is played.
   bool is_first_round_ = true;
   bool said_out_of_order_ = false;
   std::uint64_t played_ = 0;

@@ -60,11 +60,17 @@ Bag::Bag(const std::string& path) {
   std::ranges::sort(parts, {}, [](const Part& part) {
     return std::tuple(part.survey.start_time, part.path.size(), std::string_view(part.path));
   });
-  for (const Part& part : parts) {
-    const std::uint64_t start = parts.front().survey.start_time;
-    if (part.survey.end_time > start) {
-      duration_ns = std::max(duration_ns, part.survey.end_time - start);
-    }
+  std::uint64_t end = 0;
+  for (Part& part : parts) {
+    const mcap::Survey& survey = part.survey;
+    if (survey.start_time > survey.end_time) continue;  // It has no message with a time.
+    part.delay_ns = end - std::min(end, survey.start_time);
+    end = survey.end_time + part.delay_ns;
+    duration_ns = end - parts.front().survey.start_time;
+    // The files of one bag may overlap by what its recorder's queue held.
+    if (part.delay_ns < 1'000'000'000) continue;
+    report(concat(quote(part.path), " overlaps an earlier file in time, and is played after it; ",
+                  "to play them side by side, start a player for each"));
   }
 }
 

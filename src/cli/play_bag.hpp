@@ -13,6 +13,8 @@ struct Bag {
   struct Part {
     std::string path;
     mcap::Survey survey;
+    /// Added to its log times, so that it starts no earlier than the part before it ends.
+    std::uint64_t delay_ns = 0;
   };
 
   /// Reports what is amiss with each file. Throws `Error` for one that cannot be played at all.

@@ -132,6 +132,17 @@ def test_a_folder_is_played_file_after_file_even_if_its_recorder_was_killed(tmp_
     assert "bag_11.mcap' is empty" in errors
 
 
+def test_files_that_overlap_in_time_each_keep_their_pauses(tmp_path):
+    for name in "left", "right":
+        write_numbers(tmp_path / f"{name}.mcap", range(1, 4), step=1000 * 10**9)
+    start = time.monotonic()
+    done = tensorbus("play", tmp_path, "--rate", 5000, "--progress")
+    assert time.monotonic() - start >= 0.8
+    assert "right.mcap' overlaps an earlier file in time" in done.stderr
+    assert " of 4000.0 s" in done.stderr
+    assert done.stderr.endswith("played 6 messages\n")
+
+
 def test_compressed_images_are_decoded(tmp_path):
     def saved(array, kind):
         file = io.BytesIO()
