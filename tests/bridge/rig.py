@@ -141,4 +141,10 @@ def ros_node(machine, variables):
     command = [*machine.prefix, sys.executable, Path(__file__).with_name("rclpy_node.py")]
     pipe, environment = subprocess.PIPE, environment_without_ros() | variables
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment) as process:
-        yield RosNode(process)
+        try:
+            yield RosNode(process)
+        finally:
+            process.stdin.close()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(10)
+            process.kill()  # rclpy's executor can spin for ever once it is shut down.
