@@ -199,6 +199,26 @@ def test_frames_flow_again_when_a_named_interface_is_made_anew(two_machines):
                 pass
 
 
+def test_every_frame_of_a_fast_camera_asks_to_be_confirmed(two_machines, tmp_path):
+    """The next frame may wait for the answer, so a late question would cap the rate."""
+    near, far = two_machines
+    capture = f"<Tracing><PacketCaptureFile>{tmp_path}/packets</PacketCaptureFile></Tracing>"
+    publisher, subscriber = link()
+    with (
+        bridge(near, f"--to-ros camera {TO_FAR}", TENSORBUS_DOMAIN="near", CYCLONEDDS_URI=capture),
+        bridge(far, f"--from-ros camera {TO_NEAR}", TENSORBUS_DOMAIN="far"),
+    ):
+        assert publisher.wait_for_subscribers(1, timeout=WAIT)
+        for number in range(10):
+            publisher.send(numpy.frombuffer(b"frame #%d" % number, "uint8"))
+            receive(subscriber)
+            time.sleep(0.005)
+    packets = (tmp_path / "packets").read_bytes()
+    heartbeat_that_wants_an_answer = b"\x07\x01"
+    for number in range(1, 10):
+        assert b"frame #%d" % number + heartbeat_that_wants_an_answer in packets
+
+
 def test_a_slow_link_carries_fewer_frames_but_whole_ones(two_machines):
     # A third of what the camera makes, with a queue that one frame overflows.
     two_machines[0].configure("tc qdisc add dev eth0 root tbf rate 80mbit burst 32k limit 300k")

@@ -24,9 +24,8 @@ constexpr std::string_view tuning =
     "<Discovery><SPDPInterval>1s</SPDPInterval></Discovery>"
     // Without it Fast DDS 3 never learns that a reader has gone, and goes on sending.
     "<Internal><GenerateKeyhash>true</GenerateKeyhash>"
-    // Repair after a loss must not back off for seconds.
-    "<HeartbeatInterval max='1s'>50ms</HeartbeatInterval>"
-    "<NackDelay>10ms</NackDelay><AutoReschedNackDelay>1s</AutoReschedNackDelay>"
+    "<AckDelay>1ms</AckDelay><NackDelay>10ms</NackDelay>"
+    "<AutoReschedNackDelay>1s</AutoReschedNackDelay>"
     // More than the kernel queues for a neighbour that has vanished, or that would block sending.
     "<SocketSendBufferSize max='512KiB'/>"
     "<SocketReceiveBufferSize max='32MiB'/></Internal>"
@@ -36,6 +35,14 @@ constexpr std::string_view tuning =
 constexpr std::string_view loopback_tuning =
     "<General><FragmentSize>64000B</FragmentSize><MaxMessageSize>65000B</MaxMessageSize>"
     "<MaxRexmitMessageSize>65000B</MaxRexmitMessageSize></General>";
+
+// A write asks its readers to confirm only if it follows a pause of this interval, and the next
+// frame may wait for their answer. Each later heartbeat starts a round of repair, which a slow link
+// needs time for. They must not back off for seconds.
+std::string heartbeats(bool leaves_machine) {
+  return concat("<Internal><HeartbeatInterval min='1ms' minsched='", leaves_machine ? 50 : 1,
+                "ms' max='1s'>2ms</HeartbeatInterval></Internal>");
+}
 
 std::string trimmed(std::string_view text) {
   const std::size_t first = text.find_first_not_of(" \t\r\n");
@@ -210,7 +217,7 @@ Network::Network(const NetworkOptions& asked) : domain(read_domain()) {
       throw ArgumentError("both --interface and CYCLONEDDS_URI name interfaces; use one of them");
     }
     if (!user.names_interfaces()) settings += choose_interfaces(options).configuration(true);
-    settings += discovery_of(options.peers, domain, true);
+    settings += heartbeats(true) + discovery_of(options.peers, domain, true);
     description = "on the network that CYCLONEDDS_URI sets out";
   } else {
     Choice choice = choose_interfaces(options);
@@ -234,6 +241,7 @@ Network::Network(const NetworkOptions& asked) : domain(read_domain()) {
       choice.add_any_other();
       settings += loopback_tuning;
     }
+    settings += heartbeats(leaves);
     settings += choice.configuration(leaves) + discovery_of(options.peers, domain, leaves);
   }
   configuration = "<CycloneDDS><Domain>" + settings + "</Domain></CycloneDDS>," + uri;
