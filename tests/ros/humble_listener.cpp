@@ -16,7 +16,8 @@ int main() {
   dds_qset_durability(qos.get(), DDS_DURABILITY_TRANSIENT_LOCAL);
   dds_qset_history(qos.get(), DDS_HISTORY_KEEP_ALL, 0);
   dds_qset_ignorelocal(qos.get(), DDS_IGNORELOCAL_PARTICIPANT);
-  const Entity reader(dds_create_reader(node.participant(), topic.get(), qos.get(), nullptr), "read");
+  const Entity reader(dds_create_reader(node.participant(), topic.get(), qos.get(), nullptr),
+                      "read");
   WaitSet wait_set(node.participant());
   wait_set.add(reader.get(), DDS_DATA_AVAILABLE_STATUS);
   while (true) {
