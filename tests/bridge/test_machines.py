@@ -231,6 +231,7 @@ def test_a_slow_link_carries_fewer_frames_but_whole_ones(two_machines):
         assert far.stop()["ROS /camera -> camera"][1:] == (0, 0)
 
 
+@pytest.mark.long
 def test_a_slow_link_carries_frames_while_a_local_node_views_them_too(
     two_machines, rclpy_variables
 ):
