@@ -9,8 +9,9 @@ import numpy
 import pytest
 import tensorbus as tb
 from ros.arrays import contents, noise
+from ros.messages import IMAGE
 
-from bridge.rig import WAIT, arrays, bridge, bus, eventually, receive
+from bridge.rig import WAIT, arrays, bridge, bus, eventually, receive, ros_node
 
 TO_NEAR, TO_FAR = "--peer 192.0.2.1", "--peer 192.0.2.2"
 FRAME = noise((480, 640, 3), "uint8")
@@ -181,6 +182,43 @@ def test_frames_flow_again_after_cuts_that_only_one_side_takes_for_the_end(two_m
             cut_and_restore(two_machines, publisher, subscriber, lambda s=seconds: time.sleep(s))
 
 
+def test_frames_flow_again_when_a_named_interface_is_made_anew(two_machines):
+    near, far = two_machines
+    publisher, subscriber = link()
+    with (
+        joined(two_machines, "--to-ros camera --interface eth0", "--from-ros camera"),
+        camera(publisher),
+    ):
+        receive_whole(subscriber)
+        near.configure("ip link delete eth0")  # As when an adapter is unplugged.
+        near.connect(far)
+        first_new = publisher.stats.published
+        # More than a writer sends before it must hear from its reader.
+        for _ in range(12):
+            while receive_whole(subscriber) < first_new:
+                pass
+
+
+def test_every_frame_of_a_fast_camera_asks_to_be_confirmed(two_machines, tmp_path):
+    """The next frame may wait for the answer, so a late question would cap the rate."""
+    near, far = two_machines
+    capture = f"<Tracing><PacketCaptureFile>{tmp_path}/packets</PacketCaptureFile></Tracing>"
+    publisher, subscriber = link()
+    with (
+        bridge(near, f"--to-ros camera {TO_FAR}", TENSORBUS_DOMAIN="near", CYCLONEDDS_URI=capture),
+        bridge(far, f"--from-ros camera {TO_NEAR}", TENSORBUS_DOMAIN="far"),
+    ):
+        assert publisher.wait_for_subscribers(1, timeout=WAIT)
+        for number in range(10):
+            publisher.send(numpy.frombuffer(b"frame #%d" % number, "uint8"))
+            receive(subscriber)
+            time.sleep(0.005)
+    packets = (tmp_path / "packets").read_bytes()
+    heartbeat_that_wants_an_answer = b"\x07\x01"
+    for number in range(1, 10):
+        assert b"frame #%d" % number + heartbeat_that_wants_an_answer in packets
+
+
 def test_a_slow_link_carries_fewer_frames_but_whole_ones(two_machines):
     # A third of what the camera makes, with a queue that one frame overflows.
     two_machines[0].configure("tc qdisc add dev eth0 root tbf rate 80mbit burst 32k limit 300k")
@@ -190,6 +228,28 @@ def test_a_slow_link_carries_fewer_frames_but_whole_ones(two_machines):
             stamps = [receive_whole(subscriber) for _ in range(6)]
         assert stamps == sorted(set(stamps))
         assert near.stop()["camera -> ROS /camera"][1] > 0
+        assert far.stop()["ROS /camera -> camera"][1:] == (0, 0)
+
+
+@pytest.mark.long
+def test_a_slow_link_carries_frames_while_a_local_node_views_them_too(
+    two_machines, rclpy_variables
+):
+    near = two_machines[0]
+    near.configure("tc qdisc add dev eth0 root tbf rate 80mbit burst 32k limit 300k")
+    publisher, subscriber = link()
+    with (
+        joined(two_machines, "--to-ros camera --depth 1", "--from-ros camera") as (sender, far),
+        ros_node(near, rclpy_variables) as viewer,
+    ):
+        viewer.subscribe("/camera", IMAGE, reliable=False)
+        eventually(lambda: viewer.writers_of("/camera"))
+        far.await_note("found a bridge")
+        with camera(publisher):
+            viewer.receive("/camera")
+            for _ in range(6):
+                receive_whole(subscriber)
+        assert sender.stop()["camera -> ROS /camera"][1] > 0
         assert far.stop()["ROS /camera -> camera"][1:] == (0, 0)
 
 

@@ -1,12 +1,15 @@
 """The bridge and a real ROS 2 node: rclpy, on Fast DDS as it comes."""
 
+import signal
 import time
 
 import numpy
 import tensorbus as tb
 from ros.messages import CLOUD, IMAGE, STAMP, TENSOR, TENSORS, contents, noise, serialize
+from serve.tools import PROGRAMS, started
 
-from bridge.rig import WAIT, arrays, bridge, eventually, receive, ros_node
+from benchmarks.machines import environment_without_ros
+from bridge.rig import WAIT, arrays, bridge, bus, eventually, receive, ros_node
 from ros import messages
 
 FRAME = noise((48, 64, 3), "uint8")
@@ -93,6 +96,21 @@ def test_it_is_a_node_with_typed_topics_under_their_new_names(robot, ros):
     eventually(lambda: "/arm/link" not in ros.nodes())
 
 
+def test_a_node_of_humble_gets_the_announcement_in_its_own_layout(robot):
+    humble = messages.typesys.get_typestore(messages.typesys.Stores.ROS2_HUMBLE)
+    domain = {"ROS_DOMAIN_ID": "9"}  # No later release is there.
+    program, *arguments = *robot.prefix, PROGRAMS / "humble_listener"
+    with (
+        bridge(robot, "--to-ros a@Image --node /arm/link", **domain),
+        started(*arguments, program=program, env=environment_without_ros() | domain) as listener,
+    ):
+        data = bytes.fromhex(listener.stdout.readline())
+    announced = humble.deserialize_cdr(data, "rmw_dds_common/msg/ParticipantEntitiesInfo")
+    (node,) = announced.node_entities_info_seq
+    assert (node.node_namespace, node.node_name) == ("/arm", "link")
+    assert [len(gid.data) for gid in node.writer_gid_seq] == [24, 24]
+
+
 def test_a_best_effort_camera_and_viewer_are_served(robot, ros):
     subscriber, publisher = tb.Subscriber("camera"), tb.Publisher("view")
     ros.advertise("/camera", IMAGE, reliable=False)
@@ -106,6 +124,20 @@ def test_a_best_effort_camera_and_viewer_are_served(robot, ros):
             return ros.take("/view", 0.1)
 
         assert without_padding(eventually(shown)) == expected
+
+
+def test_frames_that_the_kernel_has_no_room_for_are_not_lost_in_silence(robot, ros):
+    stock_linux = "<Internal><SocketReceiveBufferSize max='208KiB'/></Internal>"
+    subscriber = tb.Subscriber("camera")
+    ros.advertise("/camera", IMAGE, reliable=False)
+    with bridge(robot, "--from-ros camera", CYCLONEDDS_URI=stock_linux) as running:
+        await_link(ros, "/camera", subscriber, serialize(messages.image(FRAME, "rgb8")))
+        assert "the kernel" not in running.notes
+        running.process.send_signal(signal.SIGSTOP)
+        ros.publish_image("/camera", noise((1080, 1920, 3), "uint8"), "rgb8", 1, "")
+        running.process.send_signal(signal.SIGCONT)
+        running.await_note("no room in 208.0 KiB")
+        assert "sysctl -w net.core.rmem_max=33554432" in running.notes
 
 
 def test_a_topic_that_nobody_reads_is_not_subscribed_to_on_either_side(robot, ros):
@@ -190,6 +222,31 @@ def test_what_the_other_side_cannot_take_is_named(robot, ros):
         assert messages.deserialize(ros.receive("/out"), IMAGE).height == 48
         assert running.stop()["out -> ROS /out"] == (1, 0, 1)
         assert "skipped a message: " in running.notes
+        assert "deadline" not in running.notes
+
+
+def test_a_subscriber_whose_deadline_keeps_it_from_matching_is_named(robot, ros):
+    ros.subscribe("/out", IMAGE, deadline=1)
+    with bridge(robot, "--to-ros out") as running:
+        running.await_note("a node subscribes with a deadline")
+        eventually(lambda: len(ros.topic_info("/out")) == 2)
+        assert ros.writers_of("/out") == 0
+
+
+def test_a_ros_topic_is_passed_on_by_a_second_bridge_as_the_first_advises(robot, ros):
+    with bridge(robot, "--from-ros image:=camera --to-ros camera") as running:
+        assert "/image is not sent on to /camera" in running.notes
+    with bus("far"):
+        subscriber = tb.Subscriber("camera")
+    ros.advertise("/image", IMAGE)
+    with (
+        bridge(robot, "--from-ros image:=camera"),
+        bridge(robot, "--to-ros camera", ROS_DOMAIN_ID="1"),
+        bridge(robot, "--from-ros camera", ROS_DOMAIN_ID="1", TENSORBUS_DOMAIN="far"),
+    ):
+        await_link(ros, "/image", subscriber, serialize(messages.image(FRAME, "rgb8")))
+        ros.publish_image("/image", FRAME, "bgr8", 5, "")
+        assert contents(arrays(receive(subscriber))) == contents({"bgr8": FRAME})
 
 
 def test_a_node_that_starts_later_in_the_same_domain_finds_it(robot, ros, rclpy_variables):

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <mutex>
 #include <string>
 #include <type_traits>
@@ -9,6 +10,8 @@
 #include "ros/bridge/network.hpp"
 #include "ros/bridge/notes.hpp"
 #include "ros/bridge/security.hpp"
+#include "ros/bridge/sockets.hpp"
+#include "ros/bridge/watcher.hpp"
 
 namespace tensorbus::bridge {
 
@@ -20,6 +23,9 @@ class Node {
        const Report& report);
 
   dds_entity_t participant() const { return participant_.get(); }
+
+  /// Waits for news, and follows what has changed around it. One thread calls it again and again.
+  void tend(std::chrono::nanoseconds timeout);
 
   /// A `Reader` or `Writer` that is listed as this node's while it lives. Any thread may make one.
   template <class Kind>
@@ -54,10 +60,15 @@ class Node {
 
   std::string name_;
   Log log_;
+  Notes notes_;
+  Sockets sockets_;
   Entity domain_;
   Entity participant_;
+  WaitSet wait_set_;
+  Watcher audience_;
   Writer announcer_;
   std::mutex mutex_;
+  bool has_long_gids_ = true;
   std::vector<dds_guid_t> readers_;
   std::vector<dds_guid_t> writers_;
 };
