@@ -23,7 +23,7 @@ files '\.(cpp|hpp|h|cu|cuh)$' | xargs -r clang-format-$llvm --dry-run --Werror |
 # A precompiled header must be made with the flags that it is used with.
 flags=(-std=c++20 -O0 -fPIC -fvisibility=hidden -fvisibility-inlines-hidden -fno-semantic-interposition)
 clang++-$llvm "${flags[@]}" -fpch-instantiate-templates cmake/standard_headers.hpp -o build/dev/lint.pch
-flags+=(-include-pch "$PWD/build/dev/lint.pch" -Wno-unknown-warning-option -Wno-error)
+flags+=(-include-pch "$PWD/build/dev/lint.pch" -fno-wrapv -Wno-unknown-warning-option -Wno-error)
 # clang-tidy needs a file's flags, so a plugin is checked only where its compiler is installed.
 files '\.cpp$' | while read -r file; do
   if grep -qF "\"$PWD/$file\"" build/dev/compile_commands.json; then

@@ -1,12 +1,15 @@
 import os
 import shutil
 import tempfile
+from pathlib import Path
 
 import pytest
 from support.gpu import gpu_problem
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# Tests share compiled kernels with each other, and leave none among the user's.
+os.environ.setdefault("TENSORBUS_CACHE_DIR", str(Path(__file__).parents[1] / "build/test-cache"))
 
 
 def pytest_addoption(parser):

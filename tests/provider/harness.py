@@ -3,10 +3,12 @@
 import ctypes
 import functools
 import itertools
+import os
 import sysconfig
 from pathlib import Path
 
 import numpy
+import onnx
 import onnxruntime
 import pytest
 from support.gpu import gpu_problem
@@ -16,7 +18,9 @@ NVIDIA = 0x10DE
 GRAPHS = {"enable_cuda_graph": 1, "min_num_runs_before_cuda_graph_capture": 0}
 
 if gpu_problem():
-    LIBRARY = Path(__file__).resolve().parents[2] / "build/dev/lib/libreference_provider.so"
+    # "generated" runs the CUDA device, and its kernels, on a stand-in for CUDA.
+    KIND = os.environ.get("TENSORBUS_TEST_PROVIDER", "reference")
+    LIBRARY = Path(__file__).resolve().parents[2] / f"build/dev/lib/lib{KIND}_provider.so"
     anywhere = []
 else:
     LIBRARY = Path(sysconfig.get_path("platlib")) / "tensorbus/lib/libtensorbus_provider.so"
@@ -61,7 +65,7 @@ class Session(onnxruntime.InferenceSession):
 
     def __init__(self, model, *, device=0, split=False, optimize=False, log=False, **options):
         settings = session_options(optimize)
-        settings.log_severity_level = 1 if log else 3
+        settings.log_severity_level = 1 if log else 4
         settings.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(not split)))
         options = {
             "stats_id": f"test-{next(_ids)}",
@@ -126,6 +130,24 @@ def on_cpu(model, feeds):
     settings = session_options(optimize=False)
     settings.log_severity_level = 4
     return onnxruntime.InferenceSession(model, settings, ["CPUExecutionProvider"]).run(None, feeds)
+
+
+def run_bound(session, feeds, like):
+    """Results of the types and shapes of `like`. A plain run takes no bfloat16."""
+    binding = session.io_binding()
+    feeds = {name: array.copy() for name, array in feeds.items()}
+    results = [numpy.zeros_like(array, order="C") for array in like]
+
+    def place(array):
+        kind = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+        return "cpu", 0, kind, array.shape, array.ctypes.data
+
+    for name, array in feeds.items():
+        binding.bind_input(name, *place(array))
+    for output, array in zip(session.get_outputs(), results, strict=True):
+        binding.bind_output(output.name, *place(array))
+    session.run_with_iobinding(binding)
+    return results
 
 
 def assert_close(got, expected, tolerance=1e-4):

@@ -3,25 +3,33 @@
 import math
 
 import numpy
+from onnx import TensorProto
 
 from .harness import on_cpu
 from .models import Builder
 
 UNARY = ["Relu", "Relu", "Sigmoid", "Tanh", "Erf", "Abs", "Neg", "HardSwish", "Identity"]
+UNARY += ["Gelu", "Elu", "Softsign", "Sin"]
 
 
 class RandomGraph:
-    """Each `grow_*` method adds nodes on `x`, or returns None if they do not fit its shape."""
+    """Each `grow_*` method adds nodes on `x`, or returns None if they do not fit its shape.
 
-    def __init__(self, seed, foreign=False):
+    A `smooth` graph has no comparisons, whose results a narrow precision could flip.
+    """
+
+    def __init__(self, seed, foreign=False, smooth=False):
         self.b = b = Builder(seed)
-        self.foreign = foreign
+        self.foreign, self.smooth = foreign, smooth
         rank = self.pick([1, 2, 3, 4, 4, 4, 4, 5])
         self.shapes = {}
-        self.note(b.input(*[self.pick([1, 2, 3, 4, 6, 8]) for _ in range(rank)]))
+        self.note(b.input(*[self.pick([1, 2, 3, 4, 6, 8, 8]) for _ in range(rank)]))
         growers = [getattr(self, name) for name in dir(self) if name.startswith("grow_")]
-        growers += [self.grow_convolution, self.grow_binary] * 2 + [self.grow_unary]
-        while len(self.shapes) < 10:
+        growers += [self.grow_convolution, self.grow_binary] * 2 + [
+            self.grow_unary,
+            self.grow_view,
+        ] * 2
+        while len(self.shapes) < 12:
             names = list(self.shapes)
             x = names[-1] if self.chance(0.8) else self.pick(names)
             if y := self.pick(growers)(x, self.shapes[x]):
@@ -63,7 +71,7 @@ class RandomGraph:
         return fits and attributes | {"pads": pads, "dilations": dilations}
 
     def grow_convolution(self, x, shape):
-        if len(shape) not in (3, 4) or not (window := self.window(shape)):
+        if len(shape) not in (3, 4, 5) or not (window := self.window(shape)):
             return None
         groups = self.pick([1, 1, *(g for g in range(1, 9) if shape[1] % g == 0)])
         channels = shape[1] if self.chance() else groups * self.pick([1, 2, 3, 8])
@@ -73,12 +81,13 @@ class RandomGraph:
         return self.b.Conv(x, filters, *bias, group=groups, **window)
 
     def grow_pool(self, x, shape):
-        if len(shape) not in (3, 4) or not (window := self.window(shape)):
+        if len(shape) not in (3, 4, 5) or not (window := self.window(shape)):
             return None
         window["ceil_mode"] = int("pads" in window and self.chance())
         if self.chance():
             return self.b.MaxPool(x, **window)
-        return self.b.AveragePool(x, count_include_pad=self.pick([0, 1]), **window)
+        counts_padding = self.chance() and not (window["ceil_mode"] and 2 in window["dilations"])
+        return self.b.AveragePool(x, count_include_pad=int(counts_padding), **window)
 
     def grow_batch_normalization(self, x, shape):
         if len(shape) < 2:
@@ -142,5 +151,93 @@ class RandomGraph:
             ]
         )()
 
+    def grow_transposed_convolution(self, x, shape):
+        if len(shape) not in (3, 4) or min(shape[2:]) < 3:
+            return None
+        axes = range(len(shape) - 2)
+        groups = self.pick([g for g in (1, 1, 2, shape[1]) if shape[1] % g == 0])
+        each, strides = self.pick([1, 3, 8]), [self.pick([1, 2, 3]) for _ in axes]
+        filters = self.operand(shape[1], each, *[self.pick([1, 2, 4]) for _ in axes], scale=0.3)
+        return self.b.ConvTranspose(
+            x,
+            filters,
+            *([self.operand(groups * each)] if self.chance() else []),
+            group=groups,
+            strides=strides,
+            dilations=[self.pick([1, 1, 2]) for _ in axes],
+            pads=[self.pick([0, 1]) for _ in [*axes, *axes]],
+            output_padding=[self.pick(range(stride)) for stride in strides],
+        )
+
+    def grow_norm(self, x, shape):
+        if len(shape) < 3 or math.prod(shape[2:]) < 4:
+            return None
+        b, axis = self.b, self.pick([1, 2])
+        if self.chance(0.3):
+            return b.InstanceNormalization(x, *b.values(2, shape[1]), epsilon=0.1)
+        if self.chance():
+            return b.LayerNormalization(x, *b.values(2, *shape[axis:]), axis=axis, epsilon=0.1)
+        centred = b.Sub(x, b.ReduceMean(x, [self.pick([axis, 0])])) if self.chance(0.7) else x
+        square = b.Pow(centred, numpy.float32(2)) if self.chance() else b.Mul(centred, centred)
+        root = b.Sqrt(b.Add(b.ReduceMean(square, [axis]), numpy.float32(0.1)))
+        return b.Div(centred, root) if self.chance() else b.Mul(b.Reciprocal(root), centred)
+
+    def grow_siblings(self, x, shape):
+        if not shape:
+            return None
+        first, second = (self.b.MatMul(x, self.b.values(shape[-1], 8, scale=0.4)) for _ in range(2))
+        first = self.b.Mul(self.b.Add(first, self.b.values(8)), numpy.float32(0.5))
+        return self.b.Mul(first, self.b.Sigmoid(second))
+
+    def grow_pieces(self, x, shape):
+        if not shape or shape[axis := self.some_axis(shape)] % 2:
+            return None
+        first, second = self.b.Split(x, axis=axis, num_outputs=2, outputs=2)
+        pieces = [first, second, self.b.Tanh(second), self.b.Add(first, second)]
+        return self.b.Concat(*pieces[self.pick([0, 1]) :: self.pick([1, 1, -1, 2])], axis=axis)
+
+    def grow_lookup(self, x, shape):
+        if not shape:
+            return None
+        b, axis = self.b, self.some_axis(shape)
+
+        def indices(*extents):
+            values = b.random.integers(-shape[axis], shape[axis], extents)
+            return values if self.chance() else b.input(values=values)
+
+        pads = [self.pick(range(min(size, 3))) for size in shape * 2]
+        mode = self.pick(["constant", "edge", "reflect"])
+        return self.pick(
+            [
+                lambda: b.Gather(x, indices(*self.pick([(), (2,), (2, 3)])), axis=axis),
+                lambda: b.GatherElements(x, indices(*shape), axis=axis),
+                lambda: b.Pad(x, pads, numpy.float32(self.pick([0, 1])), mode=mode),
+                lambda: b.Tile(x, [self.pick([1, 1, 2]) for _ in shape]),
+                lambda: b.Expand(x, [2, *[3 if size == 1 else 1 for size in shape]]),
+                lambda: b.CumSum(x, axis, reverse=self.pick([0, 1]), exclusive=self.pick([0, 1])),
+            ]
+        )()
+
+    def grow_resize(self, x, shape):
+        if len(shape) != 4:
+            return None
+        if shape[1] % 4 == 0 and self.chance():
+            return self.b.DepthToSpace(x, blocksize=2, mode=self.pick(["DCR", "CRD"]))
+        sizes = [*shape[:2], *(self.pick([2 * size, size + 1, 3]) for size in shape[2:])]
+        coordinates = self.pick(["half_pixel", "asymmetric", "align_corners"])
+        mode = self.pick(["nearest", "linear", "cubic"])
+        return self.b.Resize(
+            x, "", "", sizes, mode=mode, coordinate_transformation_mode=coordinates
+        )
+
+    def grow_choice(self, x, shape):
+        if self.smooth or not shape:
+            return None
+        b = self.b
+        if self.chance():
+            return b.Where(b.Not(b.Less(x, self.operand(shape[-1]))), x, self.operand(*shape))
+        levels = b.Cast(b.Mul(x, numpy.float32(3.1415)), to=TensorProto.INT32)
+        return b.Cast(b.Mod(levels, numpy.int32(5)), to=TensorProto.FLOAT)
+
     def grow_foreign(self, x, shape):
-        return self.foreign and self.b.Sin(self.b.Cos(x) if self.chance() else x)
+        return self.foreign and self.b.QuickGelu(self.b.QuickGelu(x) if self.chance() else x)

@@ -45,9 +45,10 @@ class Memory {
 
 class ReferenceProgram : public Program {
  public:
-  ReferenceProgram(Plan plan, Memory& memory)
+  ReferenceProgram(Plan plan, Memory& memory, bool profile)
       : memory_(memory), plan_(std::move(plan)), constants_(plan_.buffers.size()) {
     for (const Step& step : plan_.steps) {
+      if (profile) pretended_times_.push_back({to_string(step) + ": the interpreter", 1});
       for (const Tensor& input : step.inputs) {
         const Buffer& buffer = plan_.buffers[input.buffer];
         if (buffer.place == Place::constant) constants_[input.buffer] = buffer.pack();
@@ -56,6 +57,7 @@ class ReferenceProgram : public Program {
   }
 
   std::unique_ptr<Instance> instantiate() override { return std::make_unique<Run>(*this); }
+  std::vector<StepTime> step_times() const override { return pretended_times_; }
 
  private:
   class Run : public Instance {
@@ -95,6 +97,7 @@ class ReferenceProgram : public Program {
   Memory& memory_;
   Plan plan_;
   std::vector<std::vector<std::byte>> constants_;
+  std::vector<StepTime> pretended_times_;
 };
 
 class PastEvent : public Event {
@@ -117,8 +120,8 @@ class ReferenceDevice : public Device {
   std::uint64_t capture_id(Stream stream) override { return is_simulated_capture(stream) ? 1 : 0; }
   void wait_for(Stream) override {}
   void wait_for_everything() override {}
-  std::unique_ptr<Program> load(const Plan& plan, const Options&, const Log&) override {
-    return std::make_unique<ReferenceProgram>(plan, memory_);
+  std::unique_ptr<Program> load(const Plan& plan, const Options& options, const Log&) override {
+    return std::make_unique<ReferenceProgram>(plan, memory_, options.profile);
   }
 
   Memory memory_;

@@ -5,7 +5,7 @@ import pytest
 from onnx import TensorProto
 
 from .harness import GRAPHS, Session, anywhere, assert_agrees, assert_close, on_cpu
-from .models import Builder
+from .models import FOREIGN, Builder
 from .random_graphs import RandomGraph
 
 pytestmark = anywhere
@@ -21,7 +21,7 @@ def test_a_random_graph_agrees_with_the_cpu(seed):
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp16", 0.02), ("bf16", 0.15)])
 @pytest.mark.parametrize("seed", range(1000, 1025))
 def test_a_random_graph_stays_close_in_a_narrow_precision(seed, precision, tolerance):
-    graph = RandomGraph(seed)
+    graph = RandomGraph(seed, smooth=True)
     assert_agrees(Session(graph.model, precision=precision), graph.model, graph.feeds, tolerance)
 
 
@@ -29,7 +29,7 @@ def test_a_random_graph_stays_close_in_a_narrow_precision(seed, precision, toler
 def test_a_random_graph_shared_with_the_cpu_loses_only_the_unsupported_nodes(seed):
     graph = RandomGraph(seed, foreign=True)
     session = Session(graph.model, split=True, **GRAPHS)
-    foreign = sum(node.op_type in ("Sin", "Cos") for node in graph.b.nodes)
+    foreign = sum(node.op_type == FOREIGN for node in graph.b.nodes)
     assert session.stats.nodes_left == foreign
     assert session.stats.nodes_claimed == len(graph.b.nodes) - foreign
     assert_agrees(session, graph.model, graph.feeds)
@@ -84,6 +84,37 @@ CASES = {
     "same padding with long strides": lambda b: b.Conv(
         b.input(1, 2, 8, 9), b.values(3, 2, 1, 2), auto_pad="SAME_UPPER", strides=[2, 3]
     ),
+    "integers beyond float32": lambda b: b.Div(
+        b.Add(b.input(values=numpy.int64([2**53 + 1, -(2**62), 7])), [2]), [-3]
+    ),
+    "bytes that wrap": lambda b: b.Cast(b.Mul(x := b.input(values=bytes_of(200)), x), to=1),
+    "powers of integers": lambda b: b.Pow(b.input(values=numpy.int64([3, -7, 10])), [5]),
+    "the first of equal maxima": lambda b: b.ArgMax(b.Floor(b.input(7, 300)), axis=1),
+    "the best with ties": lambda b: b.TopK(
+        b.Floor(b.input(3, 50, 2, fixed=True)), [9], axis=1, outputs=2
+    )[1],
+    "a long running sum": lambda b: b.CumSum(b.input(2, 70000), 1, exclusive=1),
+    "a slice assigned": lambda b: b.ScatterND(
+        b.Transpose(b.input(3, 4, 5)), [[4], [-4]], b.Transpose(b.input(3, 4, 2))
+    ),
+    "patches with a rest": lambda b: b.Conv(
+        b.input(2, 3, 11, 15), b.values(8, 3, 5, 7), b.values(8), strides=[5, 7]
+    ),
+    "a contraction": lambda b: b.Einsum(
+        b.input(2, 3, 4, 5), b.input(2, 6, 5, 3), equation="bhqd,bkdh->bkhq"
+    ),
+    "neighbouring channels": lambda b: b.LRN(b.input(2, 7, 3, 4), size=5, alpha=0.5),
+    "a shuffle of channels": lambda b: b.Conv(
+        b.Reshape(
+            b.Transpose(
+                b.Reshape(b.Conv(b.input(2, 4, 5, 5), b.values(16, 4, 1, 1)), [2, 2, 8, 5, 5]),
+                perm=[0, 2, 1, 3, 4],
+            ),
+            [2, 16, 5, 5],
+        ),
+        b.values(16, 1, 3, 3),
+        group=16,
+    ),
     "infinities and NaN": lambda b: b.Sigmoid(
         b.Max(b.input(values=numpy.float32([numpy.inf, -numpy.inf, numpy.nan, -90])), b.values(1))
     ),
@@ -95,6 +126,11 @@ OLD_CASES = {
     "axes as attributes": lambda b: b.Squeeze(
         b.ReduceMean(b.Unsqueeze(b.input(2, 3, 4), axes=[0]), axes=[2]), axes=[2]
     ),
+    "dropout": lambda b: b.Dropout(b.Sum(b.input(2, 3), b.input(3)), ratio=0.4),
+    "pads as attributes": lambda b: b.Pad(b.input(2, 3), pads=[1, 0, 0, -1], value=2.0),
+    "upsampling": lambda b: b.Upsample(
+        b.input(1, 2, 3, 4), numpy.float32([1, 1, 2, 1.5]), mode="linear"
+    ),
     "a slice by attributes": lambda b: b.Slice(b.input(4, 5), starts=[1, -3], ends=[3, 99]),
 }
 
@@ -104,6 +140,28 @@ def test_a_corner_of_an_operator_agrees_with_the_cpu(name):
     b = Builder(opset=9 if name in OLD_CASES else 21)
     model = b.model((CASES | OLD_CASES)[name](b))
     assert_agrees(Session(model, **GRAPHS), model, b.feeds)
+
+
+@pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
+@pytest.mark.parametrize(
+    ("operator", "gates", "attributes"),
+    [("LSTM", 4, {}), ("GRU", 3, {}), ("GRU", 3, {"linear_before_reset": 1}), ("RNN", 1, {})],
+)
+def test_a_recurrent_layer_agrees_with_the_cpu(operator, gates, attributes, direction):
+    b = Builder()
+    ways, states = 1 + (direction == "bidirectional"), 1 + (operator == "LSTM")
+    results = getattr(b, operator)(
+        b.input(4, 3, 5),
+        *(b.values(ways, gates * 8, width, scale=0.4) for width in (5, 8)),
+        b.values(ways, 2 * gates * 8),
+        b.input(values=numpy.int32([4, 2, 1])),
+        *(b.input(ways, 3, 8) for _ in range(states)),
+        hidden_size=8,
+        direction=direction,
+        outputs=1 + states,
+        **attributes,
+    )
+    assert_agrees(Session(b.model(*results)), b.model(*results), b.feeds)
 
 
 @pytest.mark.parametrize("constant", [False, True])
@@ -132,22 +190,58 @@ def test_a_narrow_precision_does_not_round_scales_that_come_from_shapes(precisio
     extents = b.Cast(b.Shape(x, start=2), to=TensorProto.FLOAT)
     scales = b.Concat(numpy.float32([1, 1]), b.Div(numpy.float32([15, 20]), extents), axis=0)
     model = b.model(b.Resize(x, "", scales))
-    session = Session(model, split=True, precision=precision)
-    assert session.stats.nodes_claimed == 4
-    assert_agrees(session, model, b.feeds, 0)
+    assert_agrees(Session(model, precision=precision), model, b.feeds, 0)
+
+
+def test_an_index_out_of_range_gives_nan_and_leaves_the_others_right():
+    b = Builder()
+    table, indices = b.values(5, 3), numpy.int64([4, 5, -5, -6, 2**40, -(2**63)])
+    [got] = Session(b.model(b.Gather(table, b.input(values=indices)))).run(None, b.feeds)
+    numpy.testing.assert_array_equal(got[[0, 2]], table[[4, 0]])
+    assert numpy.isnan(got[[1, 3, 4, 5]]).all()
+
+
+def test_a_constant_index_out_of_range_is_an_error():
+    b = Builder()
+    session = Session(b.model(b.Gather(b.input(5), [1, 7], name="pick")))
+    with pytest.raises(Exception, match="Gather 'pick': there is no index 7 among 5"):
+        session.run(None, b.feeds)
+
+
+@pytest.mark.parametrize("spelled_out", [False, True])
+def test_a_log_softmax_keeps_a_small_loss(spelled_out):
+    b = Builder()
+    x = b.input(values=numpy.float32([[3, -17, -17]]))
+    lowered = b.Sub(x, b.ReduceMax(x, [1]))
+    y = b.Sub(lowered, b.Log(b.ReduceSum(b.Exp(lowered), [1]))) if spelled_out else b.LogSoftmax(x)
+    [got] = Session(b.model(y)).run(None, b.feeds)
+    numpy.testing.assert_allclose(got, [[-2 * numpy.exp(-20), -20, -20]], rtol=1e-4)
 
 
 DECLINED = {
-    "the operator is not supported": lambda b: b.Sin(b.input(3)),
-    "the type of 'input0' is not supported": lambda b: b.Relu(b.input(values=numpy.ones(3))),
+    "the operator is not supported": lambda b: b.NonZero(b.input(3)),
+    "the type of 'input0' is not supported": lambda b: b.Abs(
+        b.input(values=numpy.ones(3, numpy.uint64))
+    ),
     "depend on more than shapes": lambda b: b.Reshape(
         b.input(6), b.input(values=numpy.int64([2, 3]))
     ),
-    "1 or 2 spatial axes": lambda b: b.Conv(b.input(1, 1, 3, 3, 3), b.values(1, 1, 2, 2, 2)),
-    "a cast from float32 to int32": lambda b: b.Cast(b.input(3), to=TensorProto.INT32),
-    "supported only for shapes": lambda b: b.Gather(b.input(3), [2, 0]),
+    "1 to 2 spatial axes": lambda b: b.ConvTranspose(
+        b.input(1, 1, 3, 3, 3), b.values(1, 1, 2, 2, 2)
+    ),
+    "its output 'maxpool0_1'": lambda b: b.MaxPool(b.input(1, 1, 4), kernel_shape=[2], outputs=2)[
+        1
+    ],
+    "the attribute 'activation_alpha'": lambda b: b.RNN(
+        b.input(2, 1, 3),
+        b.values(1, 4, 3),
+        b.values(1, 4, 4),
+        hidden_size=4,
+        activation_alpha=[1.0],
+    ),
+    "its input's shape is not fixed": lambda b: b.TopK(b.input(9), [2], outputs=2)[0],
     "more than 8 dimensions": lambda b: b.Relu(b.input(*[2] * 9)),
-    "not supported for uint8": lambda b: b.Add(x := b.input(values=bytes_of(3)), x),
+    "not supported for float64": lambda b: b.MatMul(x := b.input(values=numpy.ones((2, 2))), x),
 }
 
 

@@ -17,6 +17,7 @@ network = functools.cache(resnet)
 
 
 def export_by_dynamo(model, example):
+    pytest.importorskip("onnxscript")
     extents = dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC)
     program = torch.onnx.export(
         model, (example,), input_names=["x"], dynamic_shapes=[extents], dynamo=True, verbose=False

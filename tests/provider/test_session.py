@@ -29,10 +29,10 @@ from .models import Builder, noise, perceptron, residual_block
 pytestmark = anywhere
 
 
-@pytest.mark.parametrize("middle", ["Relu", "Sin"])
+@pytest.mark.parametrize("middle", ["Relu", "QuickGelu"])
 def test_each_replay_answers_for_the_buffers_bound_to_it(middle):
     model = residual_block(middle)
-    session = Session(model, split=middle == "Sin", **GRAPHS)
+    session = Session(model, split=middle == "QuickGelu", **GRAPHS)
     images = [noise(1, 8, 6, 6, seed=seed) for seed in range(6)]
     pairs = [(on_device(image), on_device(image * numpy.nan)) for image in images]
     for x, y in pairs:
@@ -46,8 +46,8 @@ def test_each_replay_answers_for_the_buffers_bound_to_it(middle):
 
 
 def test_an_unsupported_node_in_a_residual_block_leaves_the_gpu_alone():
-    session = Session(residual_block("Sin"), split=True)
-    assert session.nodes_left == ["Sin 'middle': the operator is not supported"]
+    session = Session(residual_block("QuickGelu"), split=True)
+    assert session.nodes_left == ["QuickGelu 'middle': the operator is not supported"]
     assert session.stats.nodes_claimed == 6
 
 
@@ -128,7 +128,7 @@ def test_an_initializer_can_be_overridden_for_one_run():
 def test_a_shape_that_passes_another_provider_is_followed_when_it_changes():
     b = Builder()
     x, like = b.input(12, name="x"), b.input(3, 4, name="like")
-    model = b.model(b.Reshape(b.Sin(b.Relu(x)), b.Shape(like)))
+    model = b.model(b.Reshape(b.QuickGelu(b.Relu(x)), b.Shape(like)))
     session = Session(model, split=True, **GRAPHS)
     for shape in [(3, 4), (6, 2), (3, 4)]:
         assert_agrees(session, model, {"x": noise(12), "like": noise(*shape)})
@@ -250,7 +250,8 @@ def steps_of(model, feeds, capfd, **options):
 def test_bias_residual_and_activation_join_their_convolution(capfd):
     steps, arena = steps_of(residual_block(), {"x": noise(1, 8, 8, 8)}, capfd, precision="fp16")
     fused = "Convolution+bias+relu"
-    assert steps == ["Copy", fused, fused, "Convolution+bias+residual+relu", "Copy"]
+    # The last ReLU rides on the copy into the caller's layout.
+    assert steps == ["Copy", fused, fused, "Convolution+bias+residual", "Elementwise+relu"]
     assert arena == "3.0 KiB"  # four tensors of 1 KiB, of which three are alive at once
 
 
@@ -260,7 +261,7 @@ def test_batch_normalization_and_preprocessing_add_no_steps(capfd):
     statistics = [abs(b.values(4)) for _ in range(4)]
     y = b.Relu(b.BatchNormalization(b.Conv(x, b.values(4, 3, 3, 3)), *statistics))
     steps, _ = steps_of(b.model(b.GlobalAveragePool(y)), b.feeds, capfd)
-    assert steps == ["Elementwise*2", "Convolution+bias+relu", "Reduce"]
+    assert steps == ["Elementwise+subtract+divide", "Convolution+bias", "Reduce:mean(relu)"]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from onnx import TensorProto
 from support.gpu import gpu_problem
 
 from .harness import GRAPHS, Session, assert_agrees, assert_close, on_cpu, run_options
-from .models import Builder, noise, perceptron, residual_block
+from .models import Builder, noise, perceptron, residual_block, squares
 
 pytestmark = pytest.mark.gpu
 if not gpu_problem():
@@ -119,7 +119,7 @@ def test_synchronizing_a_binding_waits_for_every_stream(graphs):
 
 @with_and_without_graphs
 def test_the_cpus_share_of_a_model_waits_for_the_gpus(graphs):
-    stream, model = torch.cuda.Stream(), residual_block("Sin")
+    stream, model = torch.cuda.Stream(), residual_block("QuickGelu")
     session = warm_session(model, split=True, user_compute_stream=stream.cuda_stream, **graphs)
     run = Run(session, 0, model, filled=False)
     run.fill_late(stream)
@@ -276,11 +276,7 @@ def test_bfloat16_and_bool_tensors_can_be_bound():
 
 
 def test_a_lack_of_memory_is_an_error_and_the_session_goes_on():
-    b = Builder()
-    square = b.Add(b.input(1, 1, name="rows"), b.input(1, name="columns"))
-    many = [b.Add(square, numpy.float32(i)) for i in range(64)]
-    # Each is read twice, so that none can be merged into its reader.
-    model = b.model(b.ReduceMax(b.Sum(*many, *many)))
+    model = squares(64)
     session = Session(model, **GRAPHS)
     with pytest.raises(Exception, match=r"cannot allocate \S+ GiB on GPU 0: out of memory"):
         session.run(None, {"rows": noise(46000, 1), "columns": noise(46000)})
@@ -293,10 +289,8 @@ def test_memory_stays_bounded_as_shapes_change_and_returns_with_the_session():
         free, total = torch.cuda.mem_get_info()
         return (total - free) / 2**20
 
-    b = Builder()
-    square = b.Add(b.input(1, 1, name="rows"), b.input(1, name="columns"))
-    model = b.model(b.ReduceMax(square))
-    Session(model, **GRAPHS).run(None, b.feeds)
+    model = squares(1)
+    Session(model, **GRAPHS).run(None, {"rows": noise(4096, 1), "columns": noise(4096)})
     before = used()
     session = Session(model, max_cached_plans=2, **GRAPHS)
     for rows in range(4096, 4136):  # 64 MiB a plan

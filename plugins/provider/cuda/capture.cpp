@@ -60,7 +60,16 @@ CaptureState capture_state(cudaStream_t stream) {
   if (status == cudaStreamCaptureStatusNone) return {};
   if (status != cudaStreamCaptureStatusActive)
     check(cudaErrorStreamCaptureInvalidated, "use the stream");
-  return {id + 1, graph, count == 1 ? nodes[0] : nullptr};
+  return {id + 1, graph, {nodes, nodes + count}};
+}
+
+void continue_capture_from(std::vector<cudaGraphNode_t> nodes, cudaStream_t stream) {
+  check(cudaStreamUpdateCaptureDependencies(stream, nodes.data(),
+#if CUDART_VERSION >= 13000
+                                            nullptr,
+#endif
+                                            nodes.size(), cudaStreamSetCaptureDependencies),
+        "branch a graph");
 }
 
 }  // namespace tensorbus::provider::cuda

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <shared_mutex>
+#include <vector>
 
 #include "cuda/handles.hpp"
 
@@ -23,9 +24,11 @@ CapturedGraph capture(const std::function<void(cudaStream_t)>& queue);
 struct CaptureState {
   std::uint64_t id = 0;  // 0 if the stream is not being captured
   cudaGraph_t graph = nullptr;
-  cudaGraphNode_t last_node = nullptr;
+  std::vector<cudaGraphNode_t> last_nodes;  // which the next node will wait for
 };
 
 CaptureState capture_state(cudaStream_t stream);
+/// Makes the next node that is captured wait for these, and for no others.
+void continue_capture_from(std::vector<cudaGraphNode_t> nodes, cudaStream_t stream);
 
 }  // namespace tensorbus::provider::cuda

@@ -1,65 +1,43 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <vector>
 
-#include "cuda/memory_pool.hpp"
-#include "cuda/own_kernel.hpp"
-#include "cuda/shared_cache.hpp"
-#include "cuda/tuner.hpp"
-#include "runtime/device.hpp"
+#include "cuda/context.hpp"
+#include "cuda/launcher.hpp"
 
 namespace tensorbus::provider::cuda {
 
-/// What all programs on one device share.
-struct Context {
-  explicit Context(int device) : ordinal(device) {}
-
-  const int ordinal;
-  MemoryPool pool{ordinal};
-  Tuner tuner{pool};
-  SharedCache<std::uint64_t, MemoryPool::Block> constants;
-};
+class Trials;
 
 class CudaProgram : public Program {
  public:
-  /// Where a step's tensor lies. `offset` counts bytes from the start of that place.
-  struct Location {
-    Place place;
-    std::size_t offset;
-    std::size_t number;  // of an input or output
-    const std::byte* constant;
-  };
-
-  struct Task {
-    std::vector<Location> locations;  // the inputs, then the output
-    std::optional<OwnKernel> kernel;
-    std::shared_ptr<const Routine> routine;  // if there is no kernel of our own
-
-    bool touches_bound_memory() const;
-    Pointers pointers(std::byte* arena, const Addresses& addresses) const;
-  };
-
   CudaProgram(Context& context, const Plan& plan, const Options& options, const Log& log);
-
   ~CudaProgram() override;
 
   std::unique_ptr<Instance> instantiate() override;
+  std::vector<StepTime> step_times() const override { return step_times_; }
 
   Context& context() const { return context_; }
   const std::vector<Task>& tasks() const { return tasks_; }
+  Overlap overlap() const { return overlap_; }
   std::size_t arena_bytes() const { return arena_bytes_; }
   std::size_t workspace_bytes() const { return workspace_bytes_; }
 
  private:
-  Location locate(const Plan& plan, const Tensor& tensor);
+  void upload_constants(const Plan& plan);
+  Location locate(const Plan& plan, const Tensor& tensor) const;
+  void build(const Plan& plan, const Options& options, const Log& log);
+  void choose_overlap(Trials& trials, Choices& choices, const std::string& likeness,
+                      const Options& options, const Log& log);
 
   Context& context_;
-  std::vector<std::shared_ptr<const MemoryPool::Block>> constants_;
+  std::vector<std::shared_ptr<const MemoryPool::Block>> constants_;  // by buffer
   std::vector<Task> tasks_;
+  Overlap overlap_;
   std::size_t arena_bytes_;
   std::size_t workspace_bytes_ = 0;
+  std::vector<StepTime> step_times_;
 };
 
 }  // namespace tensorbus::provider::cuda

@@ -22,6 +22,12 @@ class SharedCache {
     return value;
   }
 
+  bool contains(const Key& key) {
+    const std::lock_guard lock(mutex_);
+    const auto found = entries_.find(key);
+    return found != entries_.end() && !found->second.expired();
+  }
+
  private:
   std::mutex mutex_;
   std::map<Key, std::weak_ptr<const T>> entries_;

@@ -35,11 +35,23 @@
 #define TENSORBUS_PROVIDER_CONV_ALGO_SEARCH "cudnn_conv_algo_search"         /* EXHAUSTIVE */
 
 /* Provider options of our own. */
-#define TENSORBUS_PROVIDER_PRECISION                          \
-  "precision" /* of float32 nodes: fp32 (default), fp16, bf16 \
-               */
+#define TENSORBUS_PROVIDER_PRECISION "precision" /* fp32; fp16 or bf16 narrow float32 nodes */
 #define TENSORBUS_PROVIDER_MAX_CACHED_PLANS "max_cached_plans" /* 16 sets of input shapes */
 #define TENSORBUS_PROVIDER_STATS_ID "stats_id" /* any text that no other live session uses */
+#define TENSORBUS_PROVIDER_PROFILE "profile"   /* 0; 1 times each step on its own */
+
+/* 0; with 1, a kernel of our own does a product only if neither cuDNN nor cuBLASLt does. */
+#define TENSORBUS_PROVIDER_PREFER_LIBRARIES "prefer_libraries"
+
+/* Where compiled kernels and tuning results are kept, or "off". The option overrules the
+ * environment variable, and that the default, $XDG_CACHE_HOME/tensorbus or ~/.cache/tensorbus. */
+#define TENSORBUS_PROVIDER_CACHE_DIR "cache_dir"
+#define TENSORBUS_PROVIDER_CACHE_VARIABLE "TENSORBUS_CACHE_DIR"
+
+/* Ways to overlap kernels: 0, 1, or auto (the default), which times the plan with and without. */
+#define TENSORBUS_PROVIDER_PARALLEL_BRANCHES "parallel_branches"
+#define TENSORBUS_PROVIDER_DEPENDENT_LAUNCH "dependent_launch" /* from Hopper on */
+#define TENSORBUS_PROVIDER_PREFETCH_WEIGHTS "prefetch_weights" /* from Hopper on */
 
 /* With graphs on and no warm-up runs, the first run of a set of shapes captures and replays, on any
  * stream, the default ones too. A further capture is made only for a run that would otherwise share
@@ -69,7 +81,7 @@ typedef struct TensorbusProviderStats {
   uint64_t nodes_left;    /* to other providers */
 } TensorbusProviderStats;
 
-/* The library exports these two; find them with dlsym. Any thread may call them. */
+/* The library exports these; find them with dlsym. Any thread may call them. */
 
 /* Fills `stats`, which has `size` bytes. Returns 0, or -1 if no live session has that id. */
 int tensorbus_provider_stats(const char* stats_id, TensorbusProviderStats* stats, size_t size);
@@ -77,6 +89,11 @@ int tensorbus_provider_stats(const char* stats_id, TensorbusProviderStats* stats
 /* Describes a node left to other providers, as "Resize 'up1': the operator is not supported".
  * Writes and returns as snprintf does; returns -1 if there is no such session or node. */
 int tensorbus_provider_node_left(const char* stats_id, size_t index, char* text, size_t size);
+
+/* With the option "profile": describes a step of the plans that the session has made, with its
+ * kernel, and gives its time on its own. Writes and returns as the function above does. */
+int tensorbus_provider_step(const char* stats_id, size_t index, char* text, size_t size,
+                            double* microseconds);
 
 #ifdef __cplusplus
 }

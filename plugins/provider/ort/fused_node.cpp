@@ -15,20 +15,14 @@ void check_address(const Value& value, const void* address, std::size_t bytes) {
   }
 }
 
-Dims download_integers(Device& device, Stream stream, DType dtype, const void* address,
-                       std::size_t bytes) {
-  if (bytes == 0) return {};
+void download(Device& device, Stream stream, const void* address, std::span<std::byte> values) {
+  if (values.empty()) return;
   if (device.capture_id(stream) != 0) {
     throw std::invalid_argument(
-        "a shape comes from another provider, so this model cannot run inside a capture");
+        "a shape comes from another part of the model, so it cannot run inside a capture");
   }
-  const auto download = [&](auto values) {
-    device.copy(values.data(), address, bytes, stream);
-    device.wait_for(stream);
-    return Dims(values.begin(), values.end());
-  };
-  return dtype == DType::int32 ? download(std::vector<std::int32_t>(bytes / 4))
-                               : download(Dims(bytes / 8));
+  device.copy(values.data(), address, values.size(), stream);
+  device.wait_for(stream);
 }
 
 }  // namespace
@@ -54,6 +48,7 @@ FusedNode::FusedNode(const Api& api, Session& session, Allocator& allocator, Gra
     : OrtNodeComputeInfo{ORT_API_VERSION},
       api_(api),
       allocator_(allocator),
+      steering_(steering_inputs(graph)),
       plans_(session, std::move(graph)) {
   CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
     *state = nullptr;
@@ -81,9 +76,8 @@ void FusedNode::bind_inputs(OrtKernelContext* context, Stream stream, Bindings& 
         count_of(input.shape) * size_of(value.dtype);
     const void* address = bindings.inputs[i] = api_.get<const void*>(api_->GetTensorData, tensor);
     check_address(value, address, bytes);
-    input.integers = is_integer(value.dtype) ? download_integers(allocator_.device(), stream,
-                                                                 value.dtype, address, bytes)
-                                             : Dims{};
+    input.values.resize(steering_[i] ? bytes : 0);
+    download(allocator_.device(), stream, address, input.values);
   }
 }
 

@@ -20,6 +20,7 @@ class FusedNode : public OrtNodeComputeInfo {
 
   const Api& api_;
   Allocator& allocator_;
+  std::vector<bool> steering_;
   PlanCache plans_;
 };
 

@@ -12,23 +12,16 @@ std::vector<const Item*> list(const Api& api, const Owner* owner, Count count, F
   return items;
 }
 
-DType dtype_of(ONNXTensorElementDataType type) {
-  switch (type) {
-    case ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT:
-      return DType::float32;
-    case ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16:
-      return DType::float16;
-    case ONNX_TENSOR_ELEMENT_DATA_TYPE_BFLOAT16:
-      return DType::bfloat16;
-    case ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8:
-      return DType::uint8;
-    case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32:
-      return DType::int32;
-    case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64:
-      return DType::int64;
-    default:
-      return DType::other;
+/// Smaller constants are known by their bytes, so that the planner sees which are equal.
+constexpr std::size_t most_hashed_bytes = 16 << 10;
+
+std::vector<std::string> split_at_nulls(std::string_view text) {
+  std::vector<std::string> parts;
+  while (!text.empty()) {
+    parts.emplace_back(text.substr(0, text.find('\0')));
+    text.remove_prefix(std::min(parts.back().size() + 1, text.size()));
   }
+  return parts;
 }
 
 class Importer {
@@ -92,9 +85,23 @@ class Importer {
         return read<std::vector<float>>(attribute, type).at(0);
       case ORT_OP_ATTR_STRING:
         return read<std::string>(attribute, type);
+      case ORT_OP_ATTR_FLOATS:
+        return read<std::vector<float>>(attribute, type);
+      case ORT_OP_ATTR_STRINGS:
+        return split_at_nulls(read<std::string>(attribute, type));
+      case ORT_OP_ATTR_TENSOR:
+        return import_tensor(attribute);
       default:
         return {};
     }
+  }
+
+  Attribute import_tensor(const OrtOpAttr* attribute) {
+    OrtValue* tensor = nullptr;
+    api_->ReleaseStatus(api_->OpAttr_GetTensorAttributeAsOrtValue(attribute, &tensor));
+    const auto owned = Api::own(tensor, api_->ReleaseValue);
+    if (tensor == nullptr || dtype_of(tensor) == DType::other) return {};
+    return import_constant(tensor);
   }
 
   // By name, since a fused node has other objects for the same values than its graph has.
@@ -124,22 +131,40 @@ class Importer {
       return value;
     const auto* tensor =
         api_.get<const OrtTensorTypeAndShapeInfo*>(api_->CastTypeInfoToTensorInfo, type);
-    value.dtype = dtype_of(api_.get<ONNXTensorElementDataType>(api_->GetTensorElementType, tensor));
-    if (api_->TensorTypeAndShape_HasShape(tensor))
-      value.rank = api_.get<std::size_t>(api_->GetDimensionsCount, tensor);
+    value.dtype =
+        dtype_from_onnx(api_.get<ONNXTensorElementDataType>(api_->GetTensorElementType, tensor));
+    if (api_->TensorTypeAndShape_HasShape(tensor)) {
+      Dims& shape = value.shape.emplace(api_.get<std::size_t>(api_->GetDimensionsCount, tensor));
+      api_.check(api_->GetDimensions(tensor, shape.data(), shape.size()));
+    }
     value.is_constant = api_.get<bool>(api_->ValueInfo_IsConstantInitializer, info);
-    if (value.is_constant && with_constants_) value.constant = import_constant(info, value.dtype);
+    const bool is_scalar =
+        value.dtype != DType::other && value.shape == Dims(value.shape.value_or(Dims{}).size(), 1);
+    if (value.is_constant && (with_constants_ || is_scalar))
+      value.constant =
+          import_constant(api_.get<const OrtValue*>(api_->ValueInfo_GetInitializerValue, info));
     return value;
   }
 
-  std::shared_ptr<const Constant> import_constant(const OrtValueInfo* info, DType dtype) {
-    const auto* tensor = api_.get<const OrtValue*>(api_->ValueInfo_GetInitializerValue, info);
-    const auto shape = shape_of(api_, tensor);
-    const auto* bytes =
+  DType dtype_of(const OrtValue* tensor) {
+    const auto info =
+        Api::own(api_.get<OrtTensorTypeAndShapeInfo*>(api_->GetTensorTypeAndShape, tensor),
+                 api_->ReleaseTensorTypeAndShapeInfo);
+    return dtype_from_onnx(
+        api_.get<ONNXTensorElementDataType>(api_->GetTensorElementType, info.get()));
+  }
+
+  std::shared_ptr<const Constant> import_constant(const OrtValue* tensor) {
+    const auto extents = shape_of(api_, tensor);
+    Dims shape(extents.begin(), extents.end());
+    const auto* start =
         static_cast<const std::byte*>(api_.get<const void*>(api_->GetTensorData, tensor));
-    const auto size = api_.get<std::size_t>(api_->GetTensorSizeInBytes, tensor);
+    std::vector<std::byte> bytes(start,
+                                 start + api_.get<std::size_t>(api_->GetTensorSizeInBytes, tensor));
+    if (bytes.size() <= most_hashed_bytes)
+      return Constant::known_by_its_bytes(dtype_of(tensor), std::move(shape), std::move(bytes));
     return std::make_shared<Constant>(
-        Constant{Constant::fresh_id(), dtype, {shape.begin(), shape.end()}, {bytes, bytes + size}});
+        Constant{Constant::fresh_id(), dtype_of(tensor), std::move(shape), std::move(bytes)});
   }
 
   const Api& api_;

@@ -6,6 +6,13 @@
 #include "planner/planner.hpp"
 
 namespace tensorbus::provider {
+namespace {
+
+Log::Write writer_for(const Api& api, const OrtLogger* logger, OrtLoggingLevel level) {
+  return [&api, logger, level](const std::string& text) { api.log(logger, level, text); };
+}
+
+}  // namespace
 
 Provider::Provider(const Api& api, Allocator& allocator, const OrtKernelRegistry* copy_kernels,
                    Options options, const OrtLogger* logger)
@@ -13,9 +20,10 @@ Provider::Provider(const Api& api, Allocator& allocator, const OrtKernelRegistry
       api_(api),
       allocator_(allocator),
       copy_kernels_(copy_kernels),
-      session_{allocator.device(), std::move(options), [&api, logger](const std::string& text) {
-                 api.log(logger, ORT_LOGGING_LEVEL_INFO, text);
-               }} {
+      session_{allocator.device(),
+               std::move(options),
+               {writer_for(api, logger, ORT_LOGGING_LEVEL_INFO),
+                writer_for(api, logger, ORT_LOGGING_LEVEL_WARNING)}} {
   GetName = [](const OrtEp*) noexcept { return TENSORBUS_PROVIDER_NAME; };
   GetCapability = [](OrtEp* base, const OrtGraph* graph, OrtEpGraphSupportInfo* claims) noexcept {
     return self(base).api_.guard([&] { self(base).claim(graph, claims); });
@@ -75,7 +83,7 @@ void Provider::claim(const OrtGraph* source, OrtEpGraphSupportInfo* claims) {
     if (reasons[i].empty() || owners[i] == TENSORBUS_PROVIDER_NAME) continue;
     left.push_back(graph.describe(graph.nodes[i]) + ": " +
                    (owners[i].empty() ? reasons[i] : owners[i] + " has claimed it"));
-    session_.log("left to other providers: " + left.back());
+    session_.log.note("left to other providers: " + left.back());
   }
   session_.stats.set_nodes_left(std::move(left));
 

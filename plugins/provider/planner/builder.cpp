@@ -1,183 +1,206 @@
 #include "planner/builder.hpp"
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
+#include <cmath>
 #include <stdexcept>
 
-#include "planner/host_math.hpp"
+#include "planner/recipe.hpp"
+#include "planner/views.hpp"
 #include "tensor/text.hpp"
 
 namespace tensorbus::provider {
 namespace {
 
-using detail::concat;
+bool is_narrow_float(DType dtype) { return dtype == DType::float16 || dtype == DType::bfloat16; }
 
-std::shared_ptr<Constant> blank_constant(const std::string& recipe, DType dtype,
-                                         const Dims& shape) {
-  return std::make_shared<Constant>(
-      Constant{std::hash<std::string>{}(recipe), dtype, shape,
-               std::vector<std::byte>(count_of(shape) * size_of(dtype))});
+/// Broadcasts the tensors to one shape, and returns that.
+Dims broadcast_together(std::vector<Tensor>& tensors) {
+  Dims shape;
+  for (const Tensor& tensor : tensors) shape = broadcast(shape, tensor.shape);
+  count_of(shape);
+  for (Tensor& tensor : tensors) tensor = tensor.broadcast_to(shape);
+  return shape;
 }
 
-Dims without_ones(Dims shape) {
-  std::erase(shape, 1);
-  return shape;
+/// What a reduction of no elements gives.
+Formula neutral_of(Reduction reduction, DType dtype) {
+  if (reduction == Reduction::product) return 1.0;
+  if (reduction != Reduction::max && reduction != Reduction::min) return 0.0;
+  const bool low = reduction == Reduction::max;
+  if (is_float(dtype)) return low ? -HUGE_VAL : HUGE_VAL;
+  const bool is_unsigned =
+      dtype == DType::uint8 || dtype == DType::uint16 || dtype == DType::uint32;
+  const std::int64_t highest = INT64_MAX >> (64 - 8 * size_of(dtype) - (is_unsigned ? 1 : 0));
+  return Formula::integer(low ? ~highest : highest, dtype);
 }
 
 }  // namespace
 
+void Builder::work_at(Flow::Position before, std::string name) {
+  cursor_ = before;
+  name_ = std::move(name);
+}
+
 Tensor Builder::allocate(DType dtype, const Dims& shape, const Dims& order, Place place,
                          std::size_t position) {
-  plan_.buffers.push_back({place, count_of(shape) * size_of(dtype), position});
-  return {static_cast<int>(plan_.buffers.size() - 1), dtype, shape, dense_strides(shape, order)};
+  plan.buffers.push_back({place, count_of(shape) * size_of(dtype), position});
+  return {static_cast<int>(plan.buffers.size() - 1), dtype, shape,
+          dense_strides(shape, order.empty() ? row_major(shape.size()) : order)};
 }
 
-Tensor Builder::constant(std::shared_ptr<const Constant> values) {
-  Tensor tensor =
-      allocate(values->dtype, values->shape, row_major(values->shape.size()), Place::constant);
-  plan_.buffers.back().packing = {std::move(values), tensor, tensor};
-  return tensor;
-}
-
-Tensor Builder::scalar(float value) {
-  auto values =
-      blank_constant(concat("scalar", std::bit_cast<std::uint32_t>(value)), DType::float32, {});
-  store_float(values->bytes.data(), DType::float32, 0, value);
-  return constant(std::move(values));
-}
-
-Tensor Builder::integers(DType dtype, const Dims& shape, const Dims& values) {
-  static_assert(std::endian::native == std::endian::little, "an int32 is an int64's first bytes");
-  auto made = blank_constant(name_of(dtype) + to_string(values), dtype, shape);
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    std::memcpy(&made->bytes.at(i * size_of(dtype)), &values[i], size_of(dtype));
-  }
-  return constant(std::move(made));
-}
-
-Dims Builder::read_integers(const Tensor& tensor) {
-  const auto source = contents(tensor);
-  Dims values;
-  for_each_element(std::array{tensor}, [&](const Dims& indices) {
-    std::int64_t value = 0;
-    const std::size_t size = size_of(tensor.dtype);
-    std::memcpy(&value, &source->bytes[indices[0] * size], size);
-    values.push_back(tensor.dtype == DType::int32 ? static_cast<std::int32_t>(value) : value);
-  });
-  return values;
-}
-
-std::shared_ptr<const Constant> Builder::contents(const Tensor& tensor) {
-  const Buffer& buffer = plan_.buffers[tensor.buffer];
-  if (buffer.place != Place::constant) throw std::logic_error("a value is not known when planning");
-  const Packing& packing = buffer.packing;
-  if (packing.from.is_same_view(packing.to)) return packing.source;
-  const Dims flat{static_cast<std::int64_t>(buffer.bytes / size_of(tensor.dtype))};
-  return std::make_shared<Constant>(
-      Constant{buffer.packed_id(), tensor.dtype, flat, buffer.pack()});
-}
-
-Tensor Builder::add(Step step) {
-  step.name = name_;
-  if (step.output.count() > 0) plan_.steps.push_back(step);
-  return step.output;
-}
-
-Tensor Builder::fold(Link link, const std::vector<Tensor>& inputs) {
-  std::string recipe = concat(static_cast<int>(link.op), ' ', link.swapped, ' ',
-                              std::bit_cast<std::uint32_t>(link.alpha), ' ',
-                              std::bit_cast<std::uint32_t>(link.beta));
-  std::vector<std::shared_ptr<const Constant>> sources;
-  std::vector<const std::byte*> bases;
-  for (const Tensor& input : inputs) {
-    bases.push_back(sources.emplace_back(contents(input))->bytes.data());
-    recipe += concat(' ', sources.back()->id, to_string(input));
-  }
-  const auto values = blank_constant(recipe, DType::float32, inputs[0].shape);
-  Tensor result = constant(values);
-  evaluate_chain({&link, 1}, inputs, bases, result, values->bytes.data());
-  return result;
-}
-
-Tensor Builder::elementwise(Link link, std::vector<Tensor> inputs, DType dtype) {
-  const Dims shape = broadcast(inputs.front().shape, inputs.back().shape);
-  // Taking an earlier step's layout keeps a network channels last from end to end.
-  const auto leader = std::ranges::find_if(inputs, [&](const Tensor& input) {
-    return input.shape == shape && place_of(input) == Place::arena;
-  });
-  const Dims order = leader == inputs.end() ? row_major(shape.size()) : leader->order();
-  for (Tensor& input : inputs) input = input.broadcast_to(shape);
-  if (std::ranges::all_of(inputs, [&](const Tensor& input) { return is_constant(input); })) {
-    return fold(link, inputs);
-  }
-  return add({Elementwise{{link}}, inputs, allocate(dtype, shape, order)});
-}
-
-Tensor Builder::join_constants(const std::vector<Tensor>& parts, std::size_t axis,
-                               const Dims& shape) {
-  std::string recipe = concat("join", axis);
-  std::vector<std::shared_ptr<const Constant>> sources;
-  for (const Tensor& part : parts) {
-    recipe += concat(' ', sources.emplace_back(contents(part))->id, to_string(part));
-  }
-  const auto values = blank_constant(recipe, DType::float32, shape);
-  Tensor whole = constant(values);
-  std::int64_t start = 0;
-  for (std::size_t i = 0; i < parts.size(); ++i) {
-    const std::int64_t extent = parts[i].shape[axis];
-    evaluate_chain({}, {parts[i]}, std::array{sources[i]->bytes.data()},
-                   whole.sliced(axis, start, extent), values->bytes.data());
-    start += extent;
-  }
+Tensor Builder::add(Tensor whole, std::vector<Step> steps, bool padded) {
+  std::erase_if(steps, [](const Step& step) { return step.output.count() == 0; });
+  if (steps.empty()) return filled(whole.dtype, whole.shape, 0);
+  const auto is_known = [&](const Step& step) {
+    return std::ranges::all_of(step.inputs, [&](const Tensor& x) { return is_constant(x); });
+  };
+  if (std::ranges::all_of(steps, is_known))
+    return define(std::move(whole), Recipe::of(plan, std::move(steps)));
+  plan.buffers[whole.buffer].padded = padded;
+  for (Step& step : steps) emit(std::move(step));
   return whole;
 }
 
+Tensor Builder::add(Step step) {
+  Tensor whole = step.output;
+  return add(std::move(whole), {std::move(step)});
+}
+
+void Builder::emit(Step step) {
+  step.name = name_;
+  if (step.output.count() > 0) flow.insert(cursor_, std::move(step));
+}
+
+Step Builder::copy(const Tensor& from, const Tensor& to) {
+  return {Elementwise{}, {from}, to, {{Op::input, from.dtype}}};
+}
+
+Tensor Builder::compute(const Formula& formula, DType declared, const Dims& order) {
+  if (held_as(declared) != DType::float32) return store(formula, declared, order);
+  std::vector<Tensor> inputs;
+  formula.flatten(inputs);
+  const bool narrow =
+      is_narrow_float(formula.type()) || std::ranges::any_of(inputs, [&](const Tensor& input) {
+        return is_narrow_float(input.dtype) && !is_constant(input);
+      });
+  return store(formula, narrow ? storage_for(declared) : DType::float32, order);
+}
+
+Tensor Builder::store(const Formula& formula, DType dtype, const Dims& order) {
+  Step step{Elementwise{}};
+  std::vector<Tensor> tensors;
+  const Expression expression = formula.flatten(tensors);
+  const Dims shape = broadcast_together(tensors);
+  // Along an axis on which all inputs repeat, so does the result.
+  Dims distinct(shape.size(), 1);
+  for (const Tensor& tensor : tensors)
+    distinct = broadcast(distinct, tensor.without_repeats().shape);
+  std::vector<Formula> inputs;
+  for (Tensor& tensor : tensors) {
+    tensor.shape = distinct;
+    inputs.push_back(literal_or(tensor));
+  }
+  for (const Term& term : expression) {
+    if (term.op == Op::fetch) inputs[term.integer] = tensors[term.integer];
+  }
+  step.epilogue = Formula::of(expression, inputs).flatten(step.inputs);
+  step.output = allocate(dtype, distinct, order.empty() ? order_among(tensors, distinct) : order);
+  return add(std::move(step)).broadcast_to(shape);
+}
+
+Tensor Builder::reduce(Reduction reduction, const Formula& source, const Dims& axes) {
+  Step step;
+  step.work = Reduce{reduction, source.flatten(step.inputs)};
+  const Dims domain = broadcast_together(step.inputs);
+  Dims shape = domain;
+  for (const std::int64_t axis : axes) shape[axis] = 1;
+  const DType dtype = held_as(source.type());
+  if (count_of(domain) == 0)
+    return store(neutral_of(reduction, source.type()), dtype).broadcast_to(shape);
+  if (shape == domain) return store(source, dtype);
+  step.output = allocate(dtype, shape, order_among(step.inputs, domain));
+  return add(std::move(step));
+}
+
+Tensor Builder::normalize(Norm norm, const Tensor& x, Dims axes, float epsilon, DType dtype) {
+  std::ranges::sort(axes);
+  return add({Normalize{norm, std::move(axes), epsilon, {{Op::input, x.dtype}}},
+              {x},
+              allocate(dtype, x.shape, order_among({x}, x.shape))});
+}
+
 Tensor Builder::arrange(const Tensor& tensor, DType dtype, const Dims& order) {
-  return pad(tensor, dtype, order, Dims(tensor.rank()), Dims(tensor.rank()));
+  return add(copy(tensor, allocate(dtype, tensor.shape, order)));
 }
 
 Tensor Builder::pad(const Tensor& tensor, DType dtype, const Dims& order, const Dims& before,
                     const Dims& after) {
   Dims shape = tensor.shape;
   for (std::size_t i = 0; i < shape.size(); ++i) shape[i] += before[i] + after[i];
-  const bool padded = shape != tensor.shape;
-  if (!padded && place_of(tensor) == Place::arena && tensor.dtype == dtype && tensor.offset == 0 &&
-      tensor.is_dense(order)) {
-    return tensor;
-  }
-  const auto source = is_constant(tensor) ? contents(tensor) : nullptr;
-  Tensor whole = allocate(dtype, shape, order, source ? Place::constant : Place::arena);
+  if (shape == tensor.shape) return tensor;
+  const Tensor whole = allocate(dtype, shape, order);
   Tensor inside = whole;
   for (std::size_t i = 0; i < shape.size(); ++i)
     inside = inside.sliced(i, before[i], tensor.shape[i]);
-  if (source) {
-    plan_.buffers.back().packing = {source, tensor, inside};
-  } else {
-    plan_.buffers.back().padded = padded;
-    copy(tensor, inside);
-  }
-  return whole;
+  return add(whole, {copy(tensor, inside)}, true);
 }
 
-Tensor Builder::reshape(const Tensor& tensor, const Dims& shape) {
+Tensor Builder::reshape(const Tensor& tensor, const Dims& shape, const Dims& order) {
   if (count_of(shape) != tensor.count()) {
     detail::fail<std::invalid_argument>("the shape ", to_string(tensor.shape), " cannot become ",
                                         to_string(shape));
   }
-  Tensor view = tensor;
-  view.strides = dense_strides(shape, row_major(shape.size()));
-  view.shape = shape;
-  if (tensor.count() == 0 || tensor.is_dense(row_major(tensor.rank()))) return view;
-  if (without_ones(shape) != without_ones(tensor.shape)) {
-    return reshape(arrange(tensor, tensor.dtype, row_major(tensor.rank())), shape);
+  if (std::optional<Tensor> view = view_as(tensor, shape)) return *view;
+  Tensor whole = allocate(tensor.dtype, shape, order);
+  const std::optional<Tensor> place = view_as(whole, tensor.shape);
+  return place ? add(std::move(whole), {copy(tensor, *place)}) : reshape(tensor, shape);
+}
+
+Tensor Builder::join(const std::vector<Tensor>& parts, std::size_t axis, DType dtype) {
+  // Neighbouring slices of one tensor stay together, so that it can be written in place.
+  std::vector<Tensor> runs;
+  Dims shape = parts.at(0).shape;
+  shape[axis] = 0;
+  for (const Tensor& part : parts) {
+    if (part.shape[axis] == 0) continue;
+    shape[axis] += part.shape[axis];
+    if (!runs.empty() &&
+        runs.back().sliced(axis, runs.back().shape[axis], part.shape[axis]).is_same_view(part)) {
+      runs.back().shape[axis] += part.shape[axis];
+    } else {
+      runs.push_back(part);
+    }
   }
-  for (std::size_t to = 0, from = 0; to < shape.size(); ++to) {
-    if (shape[to] == 1) continue;
-    while (tensor.shape[from] == 1) ++from;
-    view.strides[to] = tensor.strides[from++];
+  if (runs.size() == 1) return runs[0];
+  Dims order = row_major(shape.size());
+  for (const Tensor& run : runs) {
+    if (std::ranges::is_sorted(order)) order = order_among({run}, run.shape);
   }
-  return view;
+  const Tensor whole = allocate(dtype, shape, order);
+  std::vector<Step> copies;
+  std::int64_t start = 0;
+  for (const Tensor& run : runs) {
+    copies.push_back(copy(run, whole.sliced(axis, start, run.shape[axis])));
+    start += run.shape[axis];
+  }
+  return add(whole, std::move(copies));
+}
+
+Dims Builder::order_among(const std::vector<Tensor>& tensors, const Dims& shape) const {
+  // Taking an earlier step's layout keeps a network channels last from end to end.
+  const auto leader = std::ranges::find_if(tensors, [&](const Tensor& tensor) {
+    return place_of(tensor) == Place::arena && tensor.without_repeats().shape == shape;
+  });
+  Dims order = row_major(shape.size());
+  if (leader == tensors.end()) return order;
+  // An axis of one element has no stride to speak of, so it keeps its place.
+  Dims long_axes = leader->order();
+  std::erase_if(long_axes, [&](std::int64_t axis) { return shape[axis] == 1; });
+  auto next = long_axes.begin();
+  for (std::int64_t& axis : order) {
+    if (shape[axis] != 1) axis = *next++;
+  }
+  return order;
 }
 
 }  // namespace tensorbus::provider

@@ -1,59 +1,94 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
-#include "planner/plan.hpp"
+#include "planner/flow.hpp"
+#include "planner/formula.hpp"
 
 namespace tensorbus::provider {
 
-/// Adds buffers and steps to a plan, and computes at once what depends only on constants.
+/// Adds buffers and steps to a plan. What depends only on constants becomes a constant instead.
+///
+/// Until `arrange_operands` has run, products take operands of any layout, type and place, and a
+/// `MatMul` has any number of batch axes.
 class Builder {
  public:
-  /// `precision` is the type in which float32 values are kept between steps.
-  Builder(Plan& plan, DType precision) : plan_(plan), precision_(precision) {}
+  /// `precision` is the type in which a float32 model's products and norms keep their results.
+  explicit Builder(DType precision) : precision_(precision) {}
 
-  Plan& plan() { return plan_; }
+  Plan plan;  // with no steps: they are in `flow`
+  Flow flow;
+
   DType storage_for(DType dtype) const { return dtype == DType::float32 ? precision_ : dtype; }
-  Place place_of(const Tensor& tensor) const { return plan_.buffers[tensor.buffer].place; }
+  const Buffer& buffer_of(const Tensor& tensor) const { return plan.buffers[tensor.buffer]; }
+  Place place_of(const Tensor& tensor) const { return buffer_of(tensor).place; }
   bool is_constant(const Tensor& tensor) const { return place_of(tensor) == Place::constant; }
 
-  /// A dense tensor over a new buffer.
-  Tensor allocate(DType dtype, const Dims& shape, const Dims& order, Place place = Place::arena,
-                  std::size_t position = 0);
+  /// The steps added from now on stand before this position, and carry this name.
+  void work_at(Flow::Position before, std::string name);
+
+  /// A dense tensor over a new buffer. An empty `order` is row-major, here and below.
+  Tensor allocate(DType dtype, const Dims& shape, const Dims& order = {},
+                  Place place = Place::arena, std::size_t position = 0);
+
+  // Constants: constants.cpp.
   Tensor constant(std::shared_ptr<const Constant> values);
-  Tensor scalar(float value);
   Tensor integers(DType dtype, const Dims& shape, const Dims& values);
-  /// The elements of an integer tensor, in row-major order.
-  Dims read_integers(const Tensor& tensor);
-  /// A constant that holds the buffer of `tensor`.
-  std::shared_ptr<const Constant> contents(const Tensor& tensor);
+  Tensor reals(DType dtype, const Dims& shape, const std::vector<double>& values);
+  Tensor filled(DType dtype, const Dims& shape, double value);
+  /// The int32 coordinates along `axis`, as a tensor of `rank` with one element on other axes.
+  Tensor coordinates(std::int64_t count, std::size_t axis, std::size_t rank);
+  /// The elements of a constant, in row-major order.
+  Dims read_integers(const Tensor& tensor) const;
+  std::vector<double> read_reals(const Tensor& tensor) const;
+  /// A literal if the tensor is a constant of one repeated element, and else the tensor.
+  Formula literal_or(const Tensor& tensor) const;
 
-  /// The steps added from now on carry this name.
-  void name_steps(std::string name) { name_ = std::move(name); }
-  /// Returns the step's output.
+  /// Steps that between them write a tensor fresh from `allocate`, which is returned. With
+  /// `padded`, what they leave out is zero.
+  Tensor add(Tensor whole, std::vector<Step> steps, bool padded = false);
   Tensor add(Step step);
-  void copy(const Tensor& from, const Tensor& to) { add({Elementwise{}, {from}, to}); }
-  /// One link over one or two inputs, which it broadcasts.
-  Tensor elementwise(Link link, std::vector<Tensor> inputs, DType dtype);
-  /// Constant floats joined along `axis`, into a float32 constant of `shape`.
-  Tensor join_constants(const std::vector<Tensor>& parts, std::size_t axis, const Dims& shape);
+  /// Adds a step as it is.
+  void emit(Step step);
+  static Step copy(const Tensor& from, const Tensor& to);
 
-  /// The tensor, or a copy, as a library takes it: dense and aligned, at an address that stays.
-  Tensor arrange(const Tensor& tensor, DType dtype, const Dims& order);
+  /// The formula's value, in the shape that its tensors broadcast to. `declared` is its type in the
+  /// model. Floats stay as wide as they were computed, unless they come from narrow tensors.
+  Tensor compute(const Formula& formula, DType declared, const Dims& order = {});
+  /// The same, kept in exactly this type.
+  Tensor store(const Formula& formula, DType dtype, const Dims& order = {});
+  /// Keeps the reduced `axes`, with one element each. The result has the formula's held type.
+  Tensor reduce(Reduction reduction, const Formula& source, const Dims& axes);
+  Tensor normalize(Norm norm, const Tensor& x, Dims axes, float epsilon, DType dtype);
+
+  /// A dense copy.
+  Tensor arrange(const Tensor& tensor, DType dtype, const Dims& order = {});
   /// The same with zeros before and after each axis.
   Tensor pad(const Tensor& tensor, DType dtype, const Dims& order, const Dims& before,
              const Dims& after);
-  /// A view where the layout allows one, else a copy.
-  Tensor reshape(const Tensor& tensor, const Dims& shape);
+  /// A view where the layout allows one, else a copy whose axes lie in `order` if that is possible.
+  Tensor reshape(const Tensor& tensor, const Dims& shape, const Dims& order = {});
+  /// The parts one after the other along `axis`.
+  Tensor join(const std::vector<Tensor>& parts, std::size_t axis, DType dtype);
+  /// The order of the first tensor that a step made and that has `shape`, or else row-major.
+  Dims order_among(const std::vector<Tensor>& tensors, const Dims& shape) const;
 
  private:
-  Tensor fold(Link link, const std::vector<Tensor>& inputs);
+  /// Gives a tensor fresh from `allocate` its contents. Equal constants share a buffer.
+  Tensor define(Tensor whole, std::shared_ptr<const Recipe> recipe);
+  template <class T>
+  Tensor table(DType dtype, const Dims& shape, const std::vector<T>& values);
+  template <class T>
+  std::vector<T> read(const Tensor& tensor) const;
 
-  Plan& plan_;
   DType precision_;
+  Flow::Position cursor_ = flow.end();
   std::string name_;
+  std::unordered_map<std::uint64_t, int> constants_;
 };
 
 }  // namespace tensorbus::provider

@@ -11,6 +11,13 @@ std::uint64_t Constant::fresh_id() {
   return ++last;
 }
 
+std::shared_ptr<const Constant> Constant::known_by_its_bytes(DType dtype, Dims shape,
+                                                             std::vector<std::byte> bytes) {
+  const std::uint64_t id =
+      std::hash<std::string_view>{}({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  return std::make_shared<Constant>(Constant{id, dtype, std::move(shape), std::move(bytes)});
+}
+
 std::string Graph::describe(const Node& node) const {
   const bool unnamed = node.name.empty() && !node.outputs.empty() && node.outputs[0] != absent;
   return detail::concat(node.type, ' ',

@@ -19,20 +19,24 @@ struct Constant {
   Dims shape;
   std::vector<std::byte> bytes;
 
-  /// For a model's own values. What is computed from them has a hash of its recipe instead.
+  /// For a model's own values, which are too large to hash.
   static std::uint64_t fresh_id();
+  static std::shared_ptr<const Constant> known_by_its_bytes(DType dtype, Dims shape,
+                                                            std::vector<std::byte> bytes);
 };
 
 struct Value {
   std::string name;
   DType dtype{};
-  std::optional<std::size_t> rank;
+  std::optional<Dims> shape;  // as far as the model says; an open extent is -1
   bool is_constant = false;
-  std::shared_ptr<const Constant> constant;  // needed for planning, not for partitioning
+  std::shared_ptr<const Constant> constant;  // when partitioning, only of a scalar
 };
 
 /// Attributes of any other kind are `std::monostate`.
-using Attribute = std::variant<std::monostate, std::int64_t, float, std::string, Dims>;
+using Attribute =
+    std::variant<std::monostate, std::int64_t, float, std::string, Dims, std::vector<float>,
+                 std::vector<std::string>, std::shared_ptr<const Constant>>;
 
 /// Stands for an optional input or output that is left out.
 constexpr int absent = -1;
@@ -47,6 +51,7 @@ struct Node {
   std::map<std::string, Attribute, std::less<>> attributes;
 
   bool has_input(std::size_t i) const { return i < inputs.size() && inputs[i] != absent; }
+  bool has_output(std::size_t i) const { return i < outputs.size() && outputs[i] != absent; }
 
   template <class T>
   T attribute(std::string_view key, const T& otherwise) const {
@@ -54,6 +59,12 @@ struct Node {
     return found == attributes.end() ? otherwise : std::get<T>(found->second);
   }
   std::int64_t integer(std::string_view key, std::int64_t otherwise) const {
+    return attribute(key, otherwise);
+  }
+  bool flag(std::string_view key, bool otherwise = false) const {
+    return integer(key, otherwise ? 1 : 0) != 0;
+  }
+  std::string text(std::string_view key, const std::string& otherwise) const {
     return attribute(key, otherwise);
   }
 };

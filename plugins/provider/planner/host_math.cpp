@@ -1,104 +1,194 @@
+// An expression is evaluated a run of elements at a time, term by term, so that loops vectorise.
 #include "planner/host_math.hpp"
 
-#include <bit>
+#include <algorithm>
+#include <cmath>
 #include <cstring>
+
+#include "planner/elements.hpp"
 
 namespace tensorbus::provider {
 namespace {
 
-template <class T>
-T read(const std::byte* base, std::int64_t index) {
-  T value;
-  std::memcpy(&value, base + index * static_cast<std::int64_t>(sizeof(T)), sizeof(T));
-  return value;
-}
+using std::acos, std::acosh, std::asin, std::asinh, std::atan, std::atanh, std::ceil, std::cos,
+    std::cosh, std::erf, std::exp, std::expm1, std::floor, std::fmod, std::log, std::log1p,
+    std::pow, std::rint, std::sin, std::sinh, std::sqrt, std::tan, std::tanh;
+
+/// Short enough for the cache lines of a transposed input to last from one row to the next.
+constexpr std::int64_t longest_run = 256;
 
 template <class T>
-void write(std::byte* base, std::int64_t index, T value) {
-  std::memcpy(base + index * static_cast<std::int64_t>(sizeof(T)), &value, sizeof(T));
+constexpr bool all = true;
+template <class T>
+constexpr bool booleans = std::is_same_v<T, bool>;
+template <class T>
+constexpr bool numbers = !booleans<T>;
+template <class T>
+constexpr bool floats = std::is_floating_point_v<T>;
+template <class T>
+constexpr bool integers = numbers<T> && !floats<T>;
+
+/// One term's values for a run of elements.
+struct Run {
+  Run() {}  // NOLINT(modernize-use-equals-default): that would fill it with zeros
+  template <class T>
+  T* as() {
+    return reinterpret_cast<T*>(bytes);
+  }
+  alignas(16) std::byte bytes[longest_run * sizeof(double)];
+};
+
+template <class T, class First, int Operands, class Function>
+void map(Run& out, std::array<Run*, 3> in, std::int64_t count, Function function) {
+  auto* results = out.as<decltype(function(First{}, T{}, T{}))>();
+  for (std::int64_t i = 0; i < count; ++i) {
+    results[i] = function(in[0]->as<First>()[i], Operands > 1 ? in[1]->as<T>()[i] : T{},
+                          Operands > 2 ? in[2]->as<T>()[i] : T{});
+  }
 }
 
-std::uint32_t shift_to_nearest_even(std::uint32_t bits, int shift) {
-  return (bits + (1U << (shift - 1)) - 1 + ((bits >> shift) & 1)) >> shift;
+// NOLINTBEGIN(bugprone-macro-parentheses): `types` names a template
+template <class T>
+void compute(Op op, Run& out, std::array<Run*, 3> in, std::int64_t count) {
+  switch (op) {
+#define TENSORBUS_CASE(name, operands, types, formula)                                         \
+  case Op::name:                                                                               \
+    if constexpr (types<T>) {                                                                  \
+      return map<T, std::conditional_t<Op::name == Op::select, bool, T>, operands>(            \
+          out, in, count,                                                                      \
+          [](auto a, [[maybe_unused]] auto b, [[maybe_unused]] auto c) { return (formula); }); \
+    }                                                                                          \
+    break;
+    TENSORBUS_FORMULAS(TENSORBUS_CASE)  // NOLINT(misc-redundant-expression): tests for NaN
+#undef TENSORBUS_CASE
+    default:
+      break;
+  }
+  throw std::logic_error(std::string(name_of(op)) + " is not defined for its operands' type");
+}
+// NOLINTEND(bugprone-macro-parentheses)
+
+/// Where a run lies in one tensor.
+struct Row {
+  std::byte* start;
+  std::int64_t stride;
+};
+
+void load(DType dtype, Row row, const std::int32_t* distances, Run& out, std::int64_t count) {
+  with_stored_type(dtype, [&]<class Stored>(Stored) {
+    const auto* from = reinterpret_cast<const Stored*>(row.start);
+    auto* to = out.as<decltype(widen(Stored{}))>();
+    if (distances != nullptr) {
+      for (std::int64_t i = 0; i < count; ++i) to[i] = widen(from[i * row.stride + distances[i]]);
+    } else if (row.stride == 1) {
+      for (std::int64_t i = 0; i < count; ++i) to[i] = widen(from[i]);
+    } else {
+      for (std::int64_t i = 0; i < count; ++i) to[i] = widen(from[i * row.stride]);
+    }
+  });
 }
 
-// Written out, since the compiler's _Float16 goes through slow library calls on baseline x86-64.
-std::uint16_t to_float16(float value) {
-  const std::uint32_t sign = (std::bit_cast<std::uint32_t>(value) >> 16) & 0x8000;
-  const float size = std::fabs(value);
-  if (std::isnan(value)) return sign | 0x7E00;
-  if (size >= 65520) return sign | 0x7C00;
-  if (size < 0x1p-14F) return sign | static_cast<std::uint32_t>(std::rint(size * 0x1p24F));
-  return sign | shift_to_nearest_even(std::bit_cast<std::uint32_t>(size) - (112U << 23), 13);
+/// Converts `values` of the type `held` to `dtype`, and writes them densely.
+void convert(DType held, Run& values, DType dtype, std::byte* start, std::int64_t count) {
+  with_held_type(held, [&]<class Held>(Held) {
+    with_stored_type(dtype, [&]<class Stored>(Stored) {
+      auto* to = reinterpret_cast<Stored*>(start);
+      for (std::int64_t i = 0; i < count; ++i) to[i] = narrow<Stored>(values.as<Held>()[i]);
+    });
+  });
 }
 
-float from_float16(std::uint16_t bits) {
-  const std::uint32_t rest = bits & 0x7FFF;
-  float size = std::bit_cast<float>((rest << 13) + ((rest >= 0x7C00 ? 224U : 112U) << 23));
-  if (rest < 0x400) size = static_cast<float>(rest) * 0x1p-24F;
-  return (bits & 0x8000) != 0 ? -size : size;
+void evaluate_run(const Expression& expression, std::span<const Row> rows, DType stored,
+                  std::span<Run> runs, std::int64_t count) {
+  Run& spare = runs.back();
+  for (std::size_t i = 0; i < expression.size(); ++i) {
+    const Term& term = expression[i];
+    const auto [a, b, c] = term.operands;
+    if (term.op == Op::input || term.op == Op::fetch || term.op == Op::result) {
+      load(term.type, rows[term.op == Op::result ? rows.size() - 2 : term.integer],
+           term.op == Op::fetch ? runs[a].as<std::int32_t>() : nullptr, runs[i], count);
+    } else if (term.op == Op::literal) {
+      with_held_type(term.type, [&]<class T>(T) {
+        std::fill_n(runs[i].as<T>(), count,
+                    floats<T> ? static_cast<T>(term.real) : static_cast<T>(term.integer));
+      });
+    } else if (term.op == Op::cast) {
+      convert(expression[a].type, runs[a], term.type, spare.bytes, count);
+      load(term.type, {spare.bytes, 1}, nullptr, runs[i], count);
+    } else {
+      with_held_type(
+          expression[term.operands.at(operand_count(term.op) - 1)].type,
+          [&]<class T>(T) { compute<T>(term.op, runs[i], {&runs[a], &runs[b], &runs[c]}, count); });
+    }
+  }
+  const auto [start, stride] = rows.back();
+  convert(expression.back().type, runs[expression.size() - 1], stored,
+          stride == 1 ? start : spare.bytes, count);
+  const auto size = static_cast<std::int64_t>(size_of(stored));
+  for (std::int64_t i = 0; stride != 1 && i < count; ++i)
+    std::memcpy(start + i * stride * size, spare.bytes + i * size, size);
 }
 
-std::uint16_t to_bfloat16(float value) {
-  return std::isnan(value) ? 0x7FC0
-                           : shift_to_nearest_even(std::bit_cast<std::uint32_t>(value), 16);
+/// The views with their axes in the order of the last one's memory, joined where all allow it.
+std::vector<Tensor> coalesce(std::span<const HostView> views) {
+  std::vector<Tensor> result;
+  for (const auto& [base, view] : views) result.push_back({-1, view.dtype, {1}, {0}, view.offset});
+  for (const std::int64_t axis : views.back().view.order()) {
+    const std::int64_t size = views.back().view.shape[axis];
+    if (size == 1) continue;
+    bool joins = true;
+    for (std::size_t i = 0; i < views.size() && result[i].shape.back() != 1; ++i)
+      joins &= result[i].strides.back() == views[i].view.strides[axis] * size;
+    for (std::size_t i = 0; i < views.size(); ++i) {
+      if (!joins) result[i] = result[i].split(result[i].rank() - 1, 1);
+      result[i].shape.back() *= size;
+      result[i].strides.back() = views[i].view.strides[axis];
+    }
+  }
+  return result;
 }
-
-float from_bfloat16(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
 
 }  // namespace
 
 float load_float(const std::byte* base, DType dtype, std::int64_t index) {
-  switch (dtype) {
-    case DType::float16:
-      return from_float16(read<std::uint16_t>(base, index));
-    case DType::bfloat16:
-      return from_bfloat16(read<std::uint16_t>(base, index));
-    case DType::uint8:
-      return read<std::uint8_t>(base, index);
-    case DType::int32:
-      return static_cast<float>(read<std::int32_t>(base, index));
-    case DType::int64:
-      return static_cast<float>(read<std::int64_t>(base, index));
-    default:
-      return read<float>(base, index);
-  }
+  float value = 0;
+  with_stored_type(dtype, [&]<class Stored>(Stored) {
+    value = static_cast<float>(widen(reinterpret_cast<const Stored*>(base)[index]));
+  });
+  return value;
 }
 
 void store_float(std::byte* base, DType dtype, std::int64_t index, float value) {
-  switch (dtype) {
-    case DType::float16:
-      return write(base, index, to_float16(value));
-    case DType::bfloat16:
-      return write(base, index, to_bfloat16(value));
-    case DType::uint8:
-      return write(base, index, static_cast<std::uint8_t>(value));
-    default:
-      return write(base, index, value);
+  with_stored_type(dtype, [&]<class Stored>(Stored) {
+    reinterpret_cast<Stored*>(base)[index] = narrow<Stored>(value);
+  });
+}
+
+void evaluate(const Expression& expression, std::span<const HostView> inputs,
+              const HostView& output) {
+  if (output.view.count() == 0) return;
+  std::vector<HostView> all_views(inputs.begin(), inputs.end());
+  all_views.push_back(output);
+  const std::vector<Tensor> views = coalesce(all_views);
+  const std::int64_t length = views[0].shape.back();
+  std::vector<Run> runs(expression.size() + 1);
+  std::vector<Row> rows(views.size());
+  std::vector<Tensor> starts = views;
+  for (Tensor& start : starts) start.shape.back() = 1;
+  for (std::int64_t done = 0; done < length; done += longest_run) {
+    for_each_element(starts, [&](const Dims& indices) {
+      for (std::size_t i = 0; i < views.size(); ++i) {
+        const std::int64_t stride = views[i].strides.back();
+        rows[i] = {all_views[i].base + (indices[i] + done * stride) * size_of(views[i].dtype),
+                   stride};
+      }
+      evaluate_run(expression, rows, output.view.dtype, runs, std::min(longest_run, length - done));
+    });
   }
 }
 
-float apply_on_host(const Link& link, float value, float operand) {
-  return apply(link, value, operand, [](float x, DType dtype) {
-    return dtype == DType::float16 ? from_float16(to_float16(x)) : from_bfloat16(to_bfloat16(x));
-  });
-}
-
-void evaluate_chain(std::span<const Link> chain, std::vector<Tensor> views,
-                    std::span<const std::byte* const> bases, const Tensor& output,
-                    std::byte* output_base) {
-  views.push_back(output);
-  for_each_element(views, [&](const Dims& indices) {
-    std::size_t taken = 0;
-    const auto next = [&] {
-      const std::size_t i = taken++;
-      return load_float(bases[i], views[i].dtype, indices[i]);
-    };
-    float value = next();
-    for (const Link& link : chain)
-      value = apply_on_host(link, value, link.has_operand() ? next() : 0);
-    store_float(output_base, output.dtype, indices.back(), value);
-  });
+void copy_on_host(const HostView& from, const HostView& to) {
+  evaluate({{Op::input, from.view.dtype}}, {&from, 1}, to);
 }
 
 }  // namespace tensorbus::provider

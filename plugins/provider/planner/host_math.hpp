@@ -1,10 +1,10 @@
-// Reading, writing and computing tensors on the host, to fold and pack constants.
+// Reading, writing and computing elements on the host.
 #pragma once
 
 #include <cstddef>
 #include <span>
-#include <vector>
 
+#include "planner/expression.hpp"
 #include "planner/tensor.hpp"
 
 namespace tensorbus::provider {
@@ -12,7 +12,17 @@ namespace tensorbus::provider {
 /// `index` counts elements from `base`.
 float load_float(const std::byte* base, DType dtype, std::int64_t index);
 void store_float(std::byte* base, DType dtype, std::int64_t index, float value);
-float apply_on_host(const Link& link, float value, float operand);
+
+/// A view, and the start of its buffer.
+struct HostView {
+  std::byte* base;
+  Tensor view;
+};
+
+/// Stores the expression's value at each position of `output`. `Op::result` reads the last input.
+void evaluate(const Expression& expression, std::span<const HostView> inputs,
+              const HostView& output);
+void copy_on_host(const HostView& from, const HostView& to);
 
 /// Calls `visit(indices)` for each element, in row-major order, with its index in each of `views`,
 /// which have one shape.
@@ -33,10 +43,5 @@ void for_each_element(std::span<const Tensor> views, Visit visit) {
     }
   }
 }
-
-/// Computes a chain. `views` and `bases` are its inputs; the result is written to `output`.
-void evaluate_chain(std::span<const Link> chain, std::vector<Tensor> views,
-                    std::span<const std::byte* const> bases, const Tensor& output,
-                    std::byte* output_base);
 
 }  // namespace tensorbus::provider

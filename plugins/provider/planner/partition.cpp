@@ -1,9 +1,22 @@
 #include <algorithm>
+#include <ranges>
 
 #include "planner/operators.hpp"
 #include "planner/planner.hpp"
 
 namespace tensorbus::provider {
+namespace {
+
+/// Of a claimed node: the inputs whose elements matter.
+std::vector<int> inputs_read_by(const Node& node) {
+  std::vector<int> inputs = node.inputs;
+  if (const int unread = find_operator(node)->traits.unread; unread != absent)
+    inputs.at(unread) = absent;
+  std::erase(inputs, absent);
+  return inputs;
+}
+
+}  // namespace
 
 Partition partition(const Graph& graph) {
   std::vector<bool> known;
@@ -22,9 +35,11 @@ Partition partition(const Graph& graph) {
     for (const int input : node.inputs) {
       if (input != absent) group = std::max(group, (claimed ? ready : ready_after_detour)[input]);
     }
+    const bool folds = claimed && std::ranges::all_of(inputs_read_by(node),
+                                                      [&](int input) { return known[input]; });
     for (const int output : node.outputs) {
       if (output == absent) continue;
-      known[output] = claimed && is_integer(graph.values[output].dtype);
+      known[output] = folds;
       ready[output] = group;
       ready_after_detour[output] = claimed ? group + 1 : group;
     }
@@ -33,6 +48,23 @@ Partition partition(const Graph& graph) {
     result.groups[group].push_back(index);
   }
   return result;
+}
+
+std::vector<bool> steering_inputs(const Graph& graph) {
+  std::vector<bool> needed(graph.values.size());
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    for (const std::size_t i : find_operator(node)->traits.known) {
+      if (node.has_input(i)) needed[node.inputs[i]] = true;
+    }
+    const auto is_needed = [&](int output) { return output != absent && needed[output]; };
+    if (std::ranges::none_of(node.outputs, is_needed)) continue;
+    for (const int input : inputs_read_by(node)) needed[input] = true;
+  }
+  std::vector<bool> steering;
+  steering.reserve(graph.inputs.size());
+  for (const int input : graph.inputs)
+    steering.push_back(needed[input] && !graph.values[input].constant);
+  return steering;
 }
 
 }  // namespace tensorbus::provider

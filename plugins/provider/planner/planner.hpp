@@ -1,4 +1,4 @@
-// The planner's two entry points. Neither needs a GPU.
+// The planner's entry points. None needs a GPU.
 #pragma once
 
 #include <string>
@@ -17,11 +17,15 @@ struct Partition {
 
 Partition partition(const Graph& graph);
 
+/// For each input of a group, whether its values shape the plan. An earlier group has then computed
+/// them from shapes.
+std::vector<bool> steering_inputs(const Graph& graph);
+
 /// All that a plan depends on, beside the graph and the precision.
 struct Signature {
   struct Input {
     Dims shape;
-    Dims integers;  // the elements of an integer input
+    std::vector<std::byte> values;  // only of an input that steers the plan
     bool operator==(const Input&) const = default;
   };
   std::vector<Input> inputs;

@@ -1,7 +1,6 @@
 #include "planner/tensor.hpp"
 
 #include <algorithm>
-#include <array>
 #include <numeric>
 #include <ranges>
 #include <stdexcept>
@@ -11,19 +10,6 @@
 namespace tensorbus::provider {
 
 using detail::fail;
-
-std::size_t size_of(DType dtype) {
-  constexpr std::array<std::size_t, 7> sizes{0, 4, 2, 2, 1, 4, 8};
-  return sizes.at(static_cast<std::size_t>(dtype));
-}
-
-const char* name_of(DType dtype) {
-  constexpr std::array names{"other", "float32", "float16", "bfloat16", "uint8", "int32", "int64"};
-  return names.at(static_cast<std::size_t>(dtype));
-}
-
-bool is_float(DType dtype) { return dtype >= DType::float32 && dtype <= DType::bfloat16; }
-bool is_integer(DType dtype) { return dtype >= DType::int32; }
 
 std::int64_t count_of(const Dims& shape) {
   if (shape.size() > max_rank) {
@@ -71,12 +57,24 @@ Dims row_major(std::size_t rank) {
   return order;
 }
 
+Dims joined(Dims front, const Dims& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
+Dims part_of(const Dims& dims, std::size_t first, std::size_t end) {
+  const auto at = [&](std::size_t i) {
+    return dims.begin() + static_cast<std::ptrdiff_t>(std::min(i, dims.size()));
+  };
+  return {at(std::min(first, end)), at(end)};
+}
+
 Dims dense_strides(const Dims& shape, const Dims& order) {
   Dims strides(shape.size());
   std::int64_t stride = 1;
   for (const std::int64_t axis : std::views::reverse(order)) {
     strides[axis] = stride;
-    stride *= shape[axis];
+    stride *= std::max<std::int64_t>(shape[axis], 1);
   }
   return strides;
 }
@@ -134,6 +132,41 @@ Tensor Tensor::sliced(std::size_t axis, std::int64_t start, std::int64_t count,
   view.shape[axis] = count;
   if (count > 0) view.offset += start * strides[axis];
   if (count > 1) view.strides[axis] *= step;
+  return view;
+}
+
+Tensor Tensor::flipped(std::size_t axis) const {
+  return sliced(axis, shape[axis] - 1, shape[axis], -1);
+}
+
+Tensor Tensor::transposed() const {
+  Dims axes = row_major(rank());
+  std::swap(axes[rank() - 1], axes[rank() - 2]);
+  return permuted(axes);
+}
+
+Tensor Tensor::split(std::size_t axis, std::int64_t inner) const {
+  Tensor view = *this;
+  const auto next = static_cast<std::ptrdiff_t>(axis) + 1;
+  view.shape.insert(view.shape.begin() + next, inner);
+  view.strides.insert(view.strides.begin() + next, strides[axis]);
+  view.shape[axis] /= inner;
+  view.strides[axis] *= inner;
+  return view;
+}
+
+Tensor Tensor::held(std::size_t axis, std::int64_t count) const {
+  Tensor view = *this;
+  view.shape[axis] = count;
+  view.strides[axis] = 0;
+  return view;
+}
+
+Tensor Tensor::without_repeats() const {
+  Tensor view = *this;
+  for (std::size_t i = 0; i < rank(); ++i) {
+    if (strides[i] == 0 && shape[i] > 1) view.shape[i] = 1;
+  }
   return view;
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "planner/arithmetic.hpp"
+#include "planner/dtype.hpp"
 
 namespace tensorbus::provider {
 
@@ -15,17 +15,14 @@ constexpr int max_rank = 8;
 /// Kernels index with 32 bits, and so does cuDNN.
 constexpr std::int64_t max_elements = INT32_MAX;
 
-std::size_t size_of(DType dtype);
-const char* name_of(DType dtype);
-bool is_float(DType dtype);
-/// Integers are shapes, axes and indices: the planner computes them, never the GPU.
-bool is_integer(DType dtype);
-
 /// Throws if the shape is beyond `max_rank` or `max_elements`.
 std::int64_t count_of(const Dims& shape);
 std::string to_string(const Dims& dims);
 /// The shape that both broadcast to; throws if there is none.
 Dims broadcast(const Dims& a, const Dims& b);
+
+Dims joined(Dims front, const Dims& back);
+Dims part_of(const Dims& dims, std::size_t first, std::size_t end = SIZE_MAX);
 
 /// An order names the axes from the outermost in memory to the innermost.
 Dims row_major(std::size_t rank);
@@ -55,6 +52,15 @@ struct Tensor {
   Tensor permuted(const Dims& axes) const;
   Tensor sliced(std::size_t axis, std::int64_t start, std::int64_t count,
                 std::int64_t step = 1) const;
+  Tensor flipped(std::size_t axis) const;
+  /// With the last two axes swapped.
+  Tensor transposed() const;
+  /// With two axes in place of `axis`, of which the second has `inner` elements.
+  Tensor split(std::size_t axis, std::int64_t inner) const;
+  /// The first element along `axis`, `count` times.
+  Tensor held(std::size_t axis, std::int64_t count) const;
+  /// With one element along the axes that are broadcast.
+  Tensor without_repeats() const;
 };
 
 }  // namespace tensorbus::provider

@@ -12,6 +12,7 @@
 
 #include "planner/plan.hpp"
 #include "runtime/options.hpp"
+#include "runtime/stats.hpp"
 
 namespace tensorbus::provider {
 
@@ -44,6 +45,8 @@ class Program {
  public:
   virtual ~Program() = default;
   virtual std::unique_ptr<Instance> instantiate() = 0;
+  /// One for each step, if it was loaded with the option `profile`.
+  virtual std::vector<StepTime> step_times() const { return {}; }
 };
 
 class Event {
@@ -54,7 +57,11 @@ class Event {
   virtual void wait() = 0;
 };
 
-using Log = std::function<void(const std::string&)>;
+/// The session's log, which shows only warnings unless more is asked for.
+struct Log {
+  using Write = std::function<void(const std::string&)>;
+  Write note, warn;
+};
 
 /// Any thread may call it. It takes up nothing on the GPU until it is used, must outlive all that
 /// it makes, and throws std::runtime_error on a failure.

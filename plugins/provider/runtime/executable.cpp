@@ -18,9 +18,10 @@ Executable::Executable(Session& session, const Plan& plan)
       output_shapes_(plan.output_shapes),
       program_(session.device.load(plan, session.options, session.log)) {
   ++session.stats.plans;
+  session.stats.add_step_times(program_->step_times());
   std::string text = "a plan with an arena of " + detail::format_bytes(plan.arena_bytes) + ":";
   for (const Step& step : plan.steps) text += "\n  " + to_string(step);
-  session.log(text);
+  session.log.note(text);
 }
 
 Executable::Slot& Executable::take_slot(Stream stream, std::uint64_t capture) {

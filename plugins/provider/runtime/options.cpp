@@ -68,6 +68,17 @@ class Reader {
                   {"True", true}});
   }
 
+  void flag_or_auto(const std::string& key, std::optional<bool>& result) {
+    choose<std::optional<bool>>(key, result,
+                                {{"auto", std::nullopt},
+                                 {"0", false},
+                                 {"1", true},
+                                 {"false", false},
+                                 {"true", true},
+                                 {"False", false},
+                                 {"True", true}});
+  }
+
   void refuse_the_rest() const {
     if (entries_.empty()) return;
     fail<std::invalid_argument>("there is no option ", quote(entries_.begin()->first),
@@ -108,6 +119,12 @@ Options parse_options(const std::map<std::string, std::string>& entries) {
   if (const auto plans = reader.number(TENSORBUS_PROVIDER_MAX_CACHED_PLANS, 1))
     options.max_cached_plans = *plans;
   options.stats_id = reader.text(TENSORBUS_PROVIDER_STATS_ID).value_or("");
+  reader.flag(TENSORBUS_PROVIDER_PROFILE, options.profile);
+  reader.flag(TENSORBUS_PROVIDER_PREFER_LIBRARIES, options.prefer_libraries);
+  options.cache_dir = reader.text(TENSORBUS_PROVIDER_CACHE_DIR);
+  reader.flag_or_auto(TENSORBUS_PROVIDER_PARALLEL_BRANCHES, options.parallel_branches);
+  reader.flag_or_auto(TENSORBUS_PROVIDER_DEPENDENT_LAUNCH, options.dependent_launch);
+  reader.flag_or_auto(TENSORBUS_PROVIDER_PREFETCH_WEIGHTS, options.prefetch_weights);
   reader.refuse_the_rest();
   return options;
 }

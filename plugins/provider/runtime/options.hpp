@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "planner/arithmetic.hpp"
+#include "planner/dtype.hpp"
 
 namespace tensorbus::provider {
 
@@ -23,6 +23,11 @@ struct Options {
   DType precision = DType::float32;
   std::size_t max_cached_plans = 16;
   std::string stats_id;
+  bool profile = false;
+  bool prefer_libraries = false;
+  std::optional<std::string> cache_dir;
+  /// Timing settles those that are not set.
+  std::optional<bool> parallel_branches, dependent_launch, prefetch_weights;
 };
 
 /// Throws std::invalid_argument on an unknown key or a wrong value.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
+#include <deque>
 #include <map>
 #include <mutex>
 #include <stdexcept>
@@ -17,6 +18,7 @@ namespace {
 struct Listing {
   const Stats* stats;
   std::vector<std::string> nodes_left;
+  std::deque<StepTime> steps;
 };
 
 struct Directory {
@@ -58,6 +60,15 @@ void Stats::set_nodes_left(std::vector<std::string> descriptions) {
   if (!id_.empty()) directory().sessions.at(id_).nodes_left = std::move(descriptions);
 }
 
+void Stats::add_step_times(const std::vector<StepTime>& times) {
+  constexpr std::size_t most_steps = 100'000;
+  if (id_.empty()) return;
+  const std::lock_guard lock(directory().mutex);
+  std::deque<StepTime>& steps = directory().sessions.at(id_).steps;
+  steps.insert(steps.end(), times.begin(), times.end());
+  while (steps.size() > most_steps) steps.pop_front();
+}
+
 }  // namespace tensorbus::provider
 
 using tensorbus::provider::Listing;
@@ -86,5 +97,15 @@ using tensorbus::provider::read_listing;
   return read_listing(stats_id, [&](const Listing& listing) {
     if (index >= listing.nodes_left.size()) return -1;
     return std::snprintf(text, size, "%s", listing.nodes_left[index].c_str());
+  });
+}
+
+[[gnu::visibility("default")]] int tensorbus_provider_step(const char* stats_id, size_t index,
+                                                           char* text, size_t size,
+                                                           double* microseconds) {
+  return read_listing(stats_id, [&](const Listing& listing) {
+    if (index >= listing.steps.size()) return -1;
+    if (microseconds != nullptr) *microseconds = listing.steps[index].microseconds;
+    return std::snprintf(text, size, "%s", listing.steps[index].description.c_str());
   });
 }

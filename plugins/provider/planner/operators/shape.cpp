@@ -1,14 +1,11 @@
-// Operators that compute shapes, or move elements without changing them. Most are only views.
+// Operators that move elements without changing them. Most are only views.
 #include <algorithm>
-#include <stdexcept>
+#include <numeric>
 
 #include "planner/operators.hpp"
-#include "tensor/text.hpp"
 
 namespace tensorbus::provider {
 namespace {
-
-using detail::fail;
 
 /// A position among `size` that may count from the end, brought between `low` and `high`.
 std::int64_t clamp_position(std::int64_t position, std::int64_t size, std::int64_t low,
@@ -18,13 +15,9 @@ std::int64_t clamp_position(std::int64_t position, std::int64_t size, std::int64
 
 Tensor identity(Lowering& n) { return n.inputs[0]; }
 
-Tensor shape_of(Lowering& n) {
-  const Dims& shape = n.inputs[0].shape;
-  const auto rank = std::ssize(shape);
-  const std::int64_t start = clamp_position(n.node.integer("start", 0), rank, 0, rank);
-  const std::int64_t end = clamp_position(n.node.integer("end", rank), rank, start, rank);
-  return n.builder.integers(DType::int64, {end - start},
-                            {shape.begin() + start, shape.begin() + end});
+Tensor dropout(Lowering& n) {
+  n.more = {n.builder.filled(DType::boolean, n.inputs[0].shape, 1)};
+  return n.inputs[0];
 }
 
 Tensor reshape(Lowering& n) {
@@ -63,7 +56,7 @@ Tensor squeeze(Lowering& n) {
   for (const std::int64_t axis : axes) {
     std::int64_t& extent = shape[resolve_axis(axis, shape.size())];
     if (std::abs(extent) != 1) {
-      fail<std::invalid_argument>("axis ", axis, " of ", to_string(n.inputs[0].shape), " is not 1");
+      refuse("axis ", axis, " of ", to_string(n.inputs[0].shape), " is not 1");
     }
     extent = -1;
   }
@@ -74,7 +67,7 @@ Tensor squeeze(Lowering& n) {
 Tensor unsqueeze(Lowering& n) {
   const Dims axes = n.list("axes", 1);
   Dims shape(n.inputs[0].rank() + axes.size(), -1);
-  for (const std::int64_t axis : axes) shape[resolve_axis(axis, shape.size())] = 1;
+  for (const std::int64_t axis : resolve_axes(axes, shape.size())) shape[axis] = 1;
   for (const std::int64_t extent : n.inputs[0].shape) *std::ranges::find(shape, -1) = extent;
   return n.builder.reshape(n.inputs[0], shape);
 }
@@ -95,7 +88,7 @@ Tensor slice(Lowering& n) {
   if (steps.empty()) steps.assign(starts.size(), 1);
   if (ends.size() != starts.size() || axes.size() != starts.size() ||
       steps.size() != starts.size() || std::ranges::count(steps, 0) > 0) {
-    throw std::invalid_argument("starts, ends, axes and steps need one length, and no step of 0");
+    refuse("starts, ends, axes and steps need one length, and no step of 0");
   }
   for (std::size_t i = 0; i < starts.size(); ++i) {
     const std::size_t axis = resolve_axis(axes[i], view.rank());
@@ -113,68 +106,100 @@ Tensor slice(Lowering& n) {
   return view;
 }
 
-/// Joins along `axis`, into a tensor of `shape`.
-Tensor concat_integers(Builder& builder, DType dtype, const std::vector<Tensor>& parts,
-                       std::size_t axis, const Dims& shape) {
-  Dims axis_first = row_major(shape.size());
-  std::swap(axis_first[0], axis_first[axis]);
-  Dims values;
-  for (const Tensor& part : parts) {
-    std::ranges::copy(builder.read_integers(part.permuted(axis_first)), std::back_inserter(values));
-  }
-  Dims swapped = shape;
-  std::swap(swapped[0], swapped[axis]);
-  return builder.integers(dtype, swapped, values).permuted(axis_first);
-}
-
 Tensor concat(Lowering& n) {
   const Tensor& first = n.inputs[0];
-  const std::size_t axis = resolve_axis(n.node.integer("axis", 1), first.rank());
-  Dims shape = first.shape;
-  shape[axis] = 0;
+  const std::size_t axis = n.axis(1);
+  bool narrow = false;
   for (const Tensor& part : n.inputs) {
     if (part.rank() != first.rank() ||
         part.sliced(axis, 0, 0).shape != first.sliced(axis, 0, 0).shape) {
-      fail<std::invalid_argument>("the shapes ", to_string(first.shape), " and ",
-                                  to_string(part.shape), " cannot be joined along axis ", axis);
+      refuse("the shapes ", to_string(first.shape), " and ", to_string(part.shape),
+             " cannot be joined along axis ", axis);
     }
-    shape[axis] += part.shape[axis];
+    narrow |= size_of(part.dtype) == 2 && !n.builder.is_constant(part);
   }
-  if (is_integer(n.dtype)) return concat_integers(n.builder, n.dtype, n.inputs, axis, shape);
-  // Such floats are often extents or a Resize's scales, which a narrow precision must not round.
-  const auto is_known = [&](const Tensor& part) { return n.builder.is_constant(part); };
-  if (is_float(n.dtype) && std::ranges::all_of(n.inputs, is_known)) {
-    return n.builder.join_constants(n.inputs, axis, shape);
-  }
-  Tensor whole = n.builder.allocate(n.dtype, shape, first.order());
-  std::int64_t start = 0;
-  for (const Tensor& part : n.inputs) {
-    n.builder.copy(part, whole.sliced(axis, start, part.shape[axis]));
-    start += part.shape[axis];
-  }
-  return whole;
+  const bool same =
+      std::ranges::count(n.inputs, first.dtype, &Tensor::dtype) == std::ssize(n.inputs);
+  return n.builder.join(n.inputs, axis,
+                        same ? first.dtype : (narrow ? n.storage() : DType::float32));
 }
 
-Tensor gather(Lowering& n) {
+Tensor split(Lowering& n) {
   const Tensor& x = n.inputs[0];
-  const std::size_t axis = resolve_axis(n.node.integer("axis", 0), x.rank());
-  std::vector<Tensor> parts;
-  for (const std::int64_t index : n.builder.read_integers(n.inputs[1])) {
-    if (index < -x.shape[axis] || index >= x.shape[axis]) {
-      fail<std::invalid_argument>("there is no index ", index, " among ", x.shape[axis]);
-    }
-    parts.push_back(x.sliced(axis, index < 0 ? index + x.shape[axis] : index, 1));
+  const std::size_t axis = n.axis(0);
+  const std::int64_t total = x.shape[axis];
+  const auto parts = std::ssize(n.node.outputs);
+  Dims sizes = n.list("split", 1);
+  if (sizes.empty()) {
+    sizes.assign(parts, (total + parts - 1) / parts);
+    sizes.back() = total - (parts - 1) * sizes[0];
   }
-  Dims shape = x.shape;
-  shape[axis] = std::ssize(parts);
-  const Tensor picked = concat_integers(n.builder, x.dtype, parts, axis, shape);
-  const auto place = shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(axis));
-  shape.insert(place, n.inputs[1].shape.begin(), n.inputs[1].shape.end());
-  return n.builder.reshape(picked, shape);
+  if (std::ssize(sizes) != parts || std::ranges::min(sizes) < 0 ||
+      std::ranges::max(sizes) > total || std::reduce(sizes.begin(), sizes.end()) != total) {
+    refuse(total, " elements cannot be split into ", to_string(sizes), " for ", parts, " outputs");
+  }
+  std::int64_t start = sizes[0];
+  for (const std::int64_t size : part_of(sizes, 1)) {
+    n.more.push_back(x.sliced(axis, start, size));
+    start += size;
+  }
+  return x.sliced(axis, 0, sizes[0]);
 }
 
-std::string check_gather(const Graph& graph, const Node& node) {
-  return is_integer(graph.values[node.inputs[0]].dtype) ? "" : "it is supported only for shapes";
+Tensor expand(Lowering& n) {
+  return n.inputs[0].broadcast_to(
+      broadcast(n.inputs[0].shape, n.builder.read_integers(n.inputs[1])));
+}
+
+Tensor tile(Lowering& n) {
+  Tensor x = n.inputs[0];
+  const Dims repeats = n.builder.read_integers(n.inputs[1]);
+  require_rank(x, repeats.size(), repeats.size());
+  count_of(repeats);
+  for (std::size_t axis = 0; axis < repeats.size(); ++axis) {
+    if (repeats[axis] == 1) continue;
+    Dims shape = x.shape;
+    shape[axis] *= repeats[axis];
+    x = count_of(shape) == 0
+            ? n.builder.filled(x.dtype, shape, 0)
+            : n.builder.reshape(x.split(axis, x.shape[axis]).held(axis, repeats[axis]), shape);
+  }
+  return x;
+}
+
+std::int64_t block_size(const Node& node) {
+  const std::int64_t size = node.integer("blocksize", 0);
+  if (size < 1 || size > INT16_MAX) refuse("its blocksize is out of range");
+  return size;
+}
+
+Tensor depth_to_space(Lowering& n) {
+  const Tensor& x = n.inputs[0];
+  require_rank(x, 4, 4);
+  const std::int64_t b = block_size(n.node);
+  const auto [batch, c, h, w] = std::array{x.shape[0], x.shape[1] / b / b, x.shape[2], x.shape[3]};
+  const Tensor blocks =
+      n.node.text("mode", "DCR") == "DCR"
+          ? n.builder.reshape(x, {batch, b, b, c, h, w}).permuted({0, 3, 4, 1, 5, 2})
+          : n.builder.reshape(x, {batch, c, b, b, h, w}).permuted({0, 1, 4, 2, 5, 3});
+  return n.builder.reshape(blocks, {batch, c, h * b, w * b}, n.builder.order_among({x}, x.shape));
+}
+
+Tensor space_to_depth(Lowering& n) {
+  const Tensor& x = n.inputs[0];
+  require_rank(x, 4, 4);
+  const std::int64_t b = block_size(n.node);
+  const auto [batch, c, h, w] = std::array{x.shape[0], x.shape[1], x.shape[2] / b, x.shape[3] / b};
+  const Dims axes =
+      n.node.text("mode", "DCR") == "DCR" ? Dims{0, 3, 5, 1, 2, 4} : Dims{0, 1, 3, 5, 2, 4};
+  return n.builder.reshape(n.builder.reshape(x, {batch, c, h, b, w, b}).permuted(axes),
+                           {batch, c * b * b, h, w}, n.builder.order_among({x}, x.shape));
+}
+
+std::string check_dropout(const Graph& graph, const Node& node) {
+  if (!node.has_input(2)) return {};
+  const auto& mode = graph.values[node.inputs[2]].constant;
+  return mode && mode->bytes == std::vector{std::byte{0}} ? "" : "training mode is not supported";
 }
 
 }  // namespace
@@ -183,15 +208,29 @@ std::vector<Operator> shape_operators() {
   using enum Takes;
   return {
       {"Concat", 4, anything, {"axis"}, concat},
+      {"DepthToSpace", 1, anything, {"blocksize", "mode"}, depth_to_space},
+      {"Dropout",
+       7,
+       anything,
+       {"ratio", "seed"},
+       dropout,
+       {.outputs = 2, .check = check_dropout, .limits = "inference only"}},
+      {"Expand", 8, anything, {}, expand, {.known = {1}}},
       {"Flatten", 1, anything, {"axis"}, flatten},
-      {"Gather", 1, anything, {"axis"}, gather, check_gather},
       {"Identity", 1, anything, {}, identity},
-      {"Reshape", 5, anything, {"allowzero"}, reshape},
-      {"Shape", 1, anything, {"start", "end"}, shape_of},
-      {"Slice", 1, anything, {"axes", "starts", "ends"}, slice},
-      {"Squeeze", 1, anything, {"axes"}, squeeze},
+      {"Reshape", 5, anything, {"allowzero"}, reshape, {.known = {1}}},
+      {"Slice", 1, anything, {"axes", "starts", "ends"}, slice, {.known = {1, 2, 3, 4}}},
+      {"SpaceToDepth", 1, anything, {"blocksize", "mode"}, space_to_depth},
+      {"Split",
+       2,
+       anything,
+       {"axis", "num_outputs", "split"},
+       split,
+       {.known = {1}, .outputs = SIZE_MAX}},
+      {"Squeeze", 1, anything, {"axes"}, squeeze, {.known = {1}}},
+      {"Tile", 6, anything, {}, tile, {.known = {1}}},
       {"Transpose", 1, anything, {"perm"}, transpose},
-      {"Unsqueeze", 1, anything, {"axes"}, unsqueeze},
+      {"Unsqueeze", 1, anything, {"axes"}, unsqueeze, {.known = {1}}},
   };
 }
 
