@@ -17,6 +17,7 @@ target_link_libraries(tensorbus_cli PRIVATE tensorbus_recording)
 target_sources(tensorbus_cli PRIVATE ../bus/names.cpp)
 target_sources(tensorbus_cli PRIVATE run_file.cpp run_stage.cpp run_summary.cpp)
 target_link_libraries(tensorbus_cli PRIVATE deps::tomlplusplus)
+target_sources(tensorbus_cli PRIVATE inspect.cpp)
 set_target_properties(tensorbus_cli PROPERTIES OUTPUT_NAME tensorbus)
 target_include_directories(tensorbus_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
 # CLI11's functions are compiled once, in cli11.cpp. The library does all that must be fast.

@@ -14,6 +14,7 @@ void add_play(CLI::App& app);
 void add_list(CLI::App& app);
 void add_top(CLI::App& app);
 void add_bridge(CLI::App& app);
+void add_inspect(CLI::App& app);
 void add_doctor(CLI::App& app);
 
 }  // namespace tensorbus::cli

@@ -28,6 +28,7 @@ int main(int argc, char** argv) {
     cli::add_list(app);
     cli::add_top(app);
     cli::add_bridge(app);
+    cli::add_inspect(app);
     cli::add_doctor(app);
     app.parse(argc, argv);
     if (!app.get_subcommands().empty()) return success;

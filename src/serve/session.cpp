@@ -63,15 +63,7 @@ Owned<OrtSession> open(const fs::path& path, const ModelOptions& model, const Pr
         action);
   }
   provider.append_to(options);
-
-  check_file(path);
-  OrtSession* session = nullptr;
-  if (OrtStatus* status = api.CreateSession(runtime.env, path.c_str(), options, &session)) {
-    const bool unparsed = api.GetErrorCode(status) == ORT_INVALID_PROTOBUF;
-    const std::string message = plain_message(status);
-    throw Error(unparsed ? "it is cut off, damaged, or not an ONNX file" : message);
-  }
-  return {session, api.ReleaseSession};
+  return load_session(path, options);
 }
 
 bool runs_all_on_streams(const Session& session) {
@@ -98,6 +90,19 @@ std::vector<std::optional<std::size_t>> find_repeated(const Ports& inputs, const
 }
 
 }  // namespace
+
+Owned<OrtSession> load_session(const fs::path& path, const OrtSessionOptions* options) {
+  const Runtime& runtime = Runtime::get();
+  const OrtApi& api = runtime.api;
+  check_file(path);
+  OrtSession* session = nullptr;
+  if (OrtStatus* status = api.CreateSession(runtime.env, path.c_str(), options, &session)) {
+    const bool unparsed = api.GetErrorCode(status) == ORT_INVALID_PROTOBUF;
+    const std::string message = plain_message(status);
+    throw Error(unparsed ? "it is cut off, damaged, or not an ONNX file" : message);
+  }
+  return {session, api.ReleaseSession};
+}
 
 Session::Session(const fs::path& path, const ModelOptions& options) try
     : provider(options),

@@ -10,6 +10,9 @@
 
 namespace tensorbus::detail {
 
+/// Throws `Error` with the cause alone.
+Owned<OrtSession> load_session(const std::filesystem::path& path, const OrtSessionOptions* options);
+
 /// A loaded model. Nothing in it changes, so threads share it.
 struct Session {
   Session(const std::filesystem::path& path, const ModelOptions& options);

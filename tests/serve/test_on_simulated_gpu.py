@@ -23,6 +23,7 @@ def test_the_gpu_tests_pass(tmp_path):
     for name, library in (
         ("libtensorbus_cuda.so", libraries / "simulated" / "libtensorbus_cuda.so"),
         ("libtensorbus_provider.so", libraries / "libreference_provider.so"),
+        ("libtensorbus_inspector.so", libraries / "libtensorbus_inspector.so"),
     ):
         if not library.exists():
             pytest.skip(f"needs {library.name}, which `./dev build` makes")
