@@ -1,8 +1,10 @@
 """Networks with random weights that behave like trained ones, and their ONNX files."""
 
 import contextlib
+import copy
 import dataclasses
 import io
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 
@@ -46,6 +48,9 @@ def enliven(network: nn.Module, inputs: Inputs) -> nn.Module:
             parameter.clamp_(min=0.25).mul_(torch.rand_like(parameter) + 0.5)
         else:
             parameter.normal_(0, parameter[0].numel() ** -0.5)
+        # Strong branches would make all tokens alike within a few layers that end in a norm.
+        if re.search(r"(output\.dense|o_proj|out_proj|fc2)\.", name):
+            parameter.mul_(0.3)
     network.eval().requires_grad_(False)
     norms = [layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d)]
     hooks = [norm.register_forward_pre_hook(_calibrate) for norm in norms]
@@ -225,6 +230,10 @@ def export(
     `dynamic` leaves the batch open, and the axes that it lists; True lists an image's two.
     """
     inputs = {"x": example} if isinstance(example, Tensor) else dict(example)
+    if isinstance(network, _Fields) and network.model.dtype != torch.float32 and not dynamo:
+        # That exporter gives `scaled_dot_product_attention` a float32 mask, and so an invalid file.
+        network = copy.deepcopy(network)
+        network.model.set_attn_implementation("eager")
     listed = (2, 3) if dynamic is True else dynamic or ()
     axes = {
         name: {axis: f"axis{axis}" for axis in (0, *listed) if axis < tensor.ndim}
