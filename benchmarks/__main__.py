@@ -1,6 +1,7 @@
 """`./dev bench [NAME] [--json FILE]`: runs benchmarks beside their peers, and prints ratios."""
 
 import argparse
+import contextlib
 import dataclasses
 import importlib
 import json
@@ -26,15 +27,15 @@ def main() -> None:
     results: dict[str, list[dict[str, object]]] = {}
     for name in [arguments.name] if arguments.name else names:
         suite = importlib.import_module(f"{suites.__name__}.{name}")
-        for part in suite.PARTS:
-            if arguments.only not in part.__name__:
-                continue
-            print(f"\n{name}: {part.__doc__}", flush=True)
-            rows = list(part())
-            print_rows(rows)
-            results.setdefault(name, []).extend(dataclasses.asdict(row) for row in rows)
-            if arguments.json:
-                arguments.json.write_text(json.dumps({"machine": machine, **results}, indent=1))
+        parts = [part for part in suite.PARTS if arguments.only in part.__name__]
+        with getattr(suite, "prepared", contextlib.nullcontext)(parts):
+            for part in parts:
+                print(f"\n{name}: {part.__doc__}", flush=True)
+                rows = list(part())
+                print_rows(rows)
+                results.setdefault(name, []).extend(dataclasses.asdict(row) for row in rows)
+                if arguments.json:
+                    arguments.json.write_text(json.dumps({"machine": machine, **results}, indent=1))
 
 
 main()

@@ -1,148 +1,136 @@
-"""A whole model on our execution provider, beside PyTorch.
+"""Whole models in fp16 on our execution provider, beside PyTorch at its best.
 
 A time runs from the call until the answer is ready on the GPU. Addresses change with each call.
+The parts are named as `resnet50_batch1`, `batch8_mean` and `vit_b16_start`.
 """
 
-import copy
+import contextlib
 import functools
-import sysconfig
-import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
+import os
+import statistics
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
-import onnxruntime
-import torch
-import torch._inductor.config
-from torch.fx.experimental.optimization import fuse
+from benchmarks.report import Row, Timing, gpu_name
+from benchmarks.turns import Job, Worker
 
-from benchmarks.networks import export, images, resnet
-from benchmarks.report import Row, Timing
+TITLES = {
+    "resnet50": "ResNet-50",
+    "mobilenet_v3": "MobileNetV3",
+    "vit_b16": "ViT-B/16",
+    "bert_base": "BERT-base, 128 tokens",
+    "detector": "the detector, 640 x 640",
+}
+MEAN_TARGETS = {1: 0.75, 8: 1.0}
 
-PROVIDER = "TensorbusExecutionProvider"
-BUFFERS = 8
-CASE = "ResNet-50, batch 1, fp16"
-
-Network = Callable[[torch.Tensor], torch.Tensor]
-Contender = Callable[[int], torch.Tensor]
-
-
-def is_ready() -> bool:
-    library = Path(sysconfig.get_path("platlib")) / "tensorbus/lib/libtensorbus_provider.so"
-    if not torch.cuda.is_available() or not library.exists():
-        print("  skipped: needs a GPU, and the execution provider")
-        return False
-    if PROVIDER not in [device.ep_name for device in onnxruntime.get_ep_devices()]:
-        onnxruntime.register_execution_provider_library(PROVIDER, str(library))
-    torch.backends.cudnn.benchmark = True
-    return True
+best_pairs: dict[int, list[tuple[Timing, Timing]]] = {batch: [] for batch in MEAN_TARGETS}
+failed: list[str] = []
 
 
-def ours(network: torch.nn.Module, inputs: list[torch.Tensor]) -> Contender:
-    model = export(copy.deepcopy(network).half(), inputs[0].cpu())
-    settings = onnxruntime.SessionOptions()
-    settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-    device = next(device for device in onnxruntime.get_ep_devices() if device.ep_name == PROVIDER)
-    graphs = {"enable_cuda_graph": "1", "min_num_runs_before_cuda_graph_capture": "0"}
-    settings.add_provider_for_devices([device], graphs)
-    started = time.perf_counter()
-    session = onnxruntime.InferenceSession(model, settings)
-    outputs = [x.new_empty(len(x), 1000) for x in inputs]
-    bindings = [session.io_binding() for _ in inputs]
-    for binding, x, y in zip(bindings, inputs, outputs, strict=True):
-        binding.bind_ortvalue_input("x", onnxruntime.OrtValue.from_dlpack(x))
-        binding.bind_ortvalue_output("y", onnxruntime.OrtValue.from_dlpack(y))
+class Part:
+    """`jobs` takes the module of contenders and a cache folder; `report` takes their results."""
 
-    def run(index: int) -> torch.Tensor:
-        session.run_with_iobinding(bindings[index])
-        return outputs[index]
+    def __init__(
+        self,
+        name: str,
+        title: str,
+        report: Callable[..., Iterator[Row]],
+        jobs: Callable[[Any, str], list[Job]] = lambda *_: [],
+    ) -> None:
+        self.__name__, self.__doc__ = name, title
+        self.report, self.jobs = report, jobs
+        self.workers: list[Worker] | None = None
 
-    run(0)
-    print(f"  from opening the model to its first answer: {time.perf_counter() - started:.1f} s")
-    return run
-
-
-def tuned(network: torch.nn.Module) -> torch.nn.Module:
-    """Batch norm folded, fp16, channels last."""
-    return fuse(network).to("cuda", torch.float16, memory_format=torch.channels_last)
+    def __call__(self) -> Iterator[Row]:
+        if self.workers is None:
+            print("  skipped: needs a GPU, and the execution provider")
+            return
+        try:
+            yield from self.report(*[worker.take_turn() for worker in self.workers])
+        except RuntimeError as error:  # The other parts' figures are still wanted.
+            print(f"  FAILED: {error}")
+            failed.append(self.__name__)
 
 
-def eager(network: Network, inputs: list[torch.Tensor]) -> Contender:
-    stream = torch.cuda.current_stream()
-    ready = [x.contiguous(memory_format=torch.channels_last) for x in inputs]
+@contextlib.contextmanager
+def prepared(parts: Sequence[Part]) -> Iterator[None]:
+    """Exports and compiles for all parts at once, which takes minutes one after another."""
+    with contextlib.ExitStack() as stack:
+        if parts and gpu_name():
+            from benchmarks import model_contenders  # slow, since it imports PyTorch
 
-    def run(index: int) -> torch.Tensor:
-        y = network(ready[index])
-        stream.synchronize()
-        return y
-
-    return run
-
-
-def replayed(network: Network, inputs: list[torch.Tensor]) -> Contender:
-    """Its input is copied into the graph's own; its answer is left in the graph's own."""
-    stream = torch.cuda.current_stream()
-    ready = [x.contiguous(memory_format=torch.channels_last) for x in inputs]
-    x = ready[0].clone()
-    for _ in range(3):
-        network(x)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        y = network(x)
-
-    def run(index: int) -> torch.Tensor:
-        x.copy_(ready[index])
-        graph.replay()
-        stream.synchronize()
-        return y
-
-    return run
+            os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "2")
+            for part in parts if model_contenders.LIBRARY.exists() else ():
+                cache = stack.enter_context(tempfile.TemporaryDirectory())
+                part.workers = [Worker(job) for job in part.jobs(model_contenders, cache)]
+                for worker in part.workers:
+                    stack.callback(worker.stop)
+            for worker in (worker for part in parts for worker in part.workers or ()):
+                worker.await_set_up()
+        yield
+    if failed:
+        raise SystemExit(f"failed: {', '.join(failed)}")
 
 
-def race(contenders: dict[str, Contender]) -> list[Timing]:
-    """They take turns, so that a change in the machine's speed falls on all. All must agree."""
-    for index in range(BUFFERS):
-        first, *others = (run(index).float() for run in contenders.values())
-        if not all((other - first).norm() < 0.02 * first.norm() for other in others):
-            raise RuntimeError("the contenders' answers differ")
-    samples: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(5):
-        for name, run in contenders.items():
-            for index in range(-BUFFERS, 200):
-                start = time.perf_counter_ns()
-                run(index % BUFFERS)
-                if index >= 0:
-                    samples[name].append((time.perf_counter_ns() - start) / 1000)
-    return [Timing.of(name, times) for name, times in samples.items()]
+def verdict(value: float, target: float) -> str:
+    return f"(target {target:.4g}: {'met' if value <= target else 'MISSED'})"
 
 
-@functools.cache
-def entrants() -> tuple[Contender, torch.nn.Module, list[torch.Tensor]]:
-    network = resnet("resnet50")
-    inputs = [images(1).half().cuda() for _ in range(BUFFERS)]
-    torch.cuda.synchronize()
-    return ours(network, inputs), tuned(network), inputs
+def speed(name: str, batch: int) -> Part:
+    def report(timings: list[Timing]) -> Iterator[Row]:
+        ours, *others = timings
+        theirs = [timing for timing in others if not timing.name.startswith("tensorbus")]
+        best = min(theirs, key=lambda timing: timing.p50_us)
+        best_pairs[batch].append((ours, best))
+        if (name, batch) == ("resnet50", 1):
+            print(f"  {ours.p50_us:.0f} µs, for an H100 or H200 {verdict(ours.p50_us, 350)}")
+        yield Row(
+            f"{TITLES[name]}, batch {batch}", ours, others, {best.name: 1} if batch == 1 else {}
+        )
+
+    def jobs(contenders: Any, cache: str) -> list[Job]:
+        return [functools.partial(contenders.speed, name, batch, cache)]
+
+    return Part(f"{name}_batch{batch}", f"{TITLES[name]} at batch {batch}", report, jobs)
 
 
-@torch.no_grad()
-def pytorch() -> Iterator[Row]:
-    """beside PyTorch, eager and as a CUDA graph"""
-    if is_ready():
-        provider, network, inputs = entrants()
-        graph = "PyTorch, graph replay"
-        peers = {"PyTorch, eager": eager(network, inputs), graph: replayed(network, inputs)}
-        first, *others = race({"tensorbus": provider} | peers)
-        yield Row(CASE, first, others, {graph: 1.0})
+def mean(batch: int) -> Part:
+    def mean_of(name: str, timings: Sequence[Timing]) -> Timing:
+        p50 = statistics.geometric_mean(timing.p50_us for timing in timings)
+        return Timing(name, p50, statistics.geometric_mean(timing.p99_us for timing in timings))
+
+    def report() -> Iterator[Row]:
+        if pairs := best_pairs[batch]:
+            ours, theirs = zip(*pairs, strict=True)
+            peer = mean_of("PyTorch's faster way for each", theirs)
+            case = f"{len(pairs)} of {len(TITLES)} models, batch {batch}"
+            yield Row(case, mean_of("tensorbus", ours), [peer], {peer.name: MEAN_TARGETS[batch]})
+
+    return Part(f"batch{batch}_mean", f"the geometric mean at batch {batch}", report)
 
 
-@torch.no_grad()
-def compiled() -> Iterator[Row]:
-    """beside torch.compile with freezing, as a CUDA graph"""
-    if is_ready():
-        provider, network, inputs = entrants()
-        with torch._inductor.config.patch(freezing=True):
-            peer = replayed(torch.compile(network), inputs)
-        first, *others = race({"tensorbus": provider, "torch.compile, graph replay": peer})
-        yield Row(CASE, first, others)
+def start(name: str) -> Part:
+    def report(*costs: tuple[float, float]) -> Iterator[Row]:
+        *ours, (_, their_memory) = costs
+        for (seconds, memory), state, target in zip(ours, ("cold", "cached"), (10, 2), strict=True):
+            timely = f" {verdict(seconds, target)}" if name == "resnet50" else ""
+            size = f"{memory:.0f} MiB {verdict(memory, their_memory)}"
+            print(f"  {state}: {seconds:.1f} s{timely}, {size}")
+        print(f"  PyTorch, graph replay: {their_memory:.0f} MiB")
+        yield from ()
+
+    def jobs(contenders: Any, cache: str) -> list[Job]:
+        ours = [
+            functools.partial(contenders.our_start, name, cache, cold) for cold in (True, False)
+        ]
+        return [*ours, functools.partial(contenders.their_start, name)]
+
+    title = f"{TITLES[name]}: from opening it to its first answer, and GPU memory"
+    return Part(f"{name}_start", title, report, jobs)
 
 
-PARTS = [pytorch, compiled]
+PARTS = [
+    *(part for size in MEAN_TARGETS for part in (*(speed(n, size) for n in TITLES), mean(size))),
+    *(start(name) for name in TITLES),
+]
