@@ -33,7 +33,9 @@ def main() -> None:
                 print(f"\n{name}: {part.__doc__}", flush=True)
                 rows = list(part())
                 print_rows(rows)
-                results.setdefault(name, []).extend(dataclasses.asdict(row) for row in rows)
+                results.setdefault(name, []).extend(
+                    {"part": part.__doc__, **dataclasses.asdict(row)} for row in rows
+                )
                 if arguments.json:
                     arguments.json.write_text(json.dumps({"machine": machine, **results}, indent=1))
 

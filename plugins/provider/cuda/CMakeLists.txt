@@ -1,5 +1,8 @@
 # NVIDIA's wheels come before the toolkit. A process holds one cuDNN, and PyTorch, if it is imported
 # after the provider is loaded, insists on the one that it came with.
+if(SKBUILD)
+  set(python ${Python_EXECUTABLE})
+endif()
 find_program(python NAMES python3 python NO_CACHE)
 execute_process(COMMAND ${python} -c "import nvidia; print(*nvidia.__path__, sep=';', end='')"
   OUTPUT_VARIABLE wheel_roots ERROR_QUIET)
@@ -68,4 +71,8 @@ set(wheels $ORIGIN/../../nvidia)
 set_target_properties(tensorbus_provider PROPERTIES
   INSTALL_RPATH "${wheels}/cudnn/lib;${wheels}/cu${cuda_major}/lib;${wheels}/cublas/lib;${wheels}/cuda_nvrtc/lib"
   INSTALL_RPATH_USE_LINK_PATH ON)
+# Those of a wheel's build lie in a temporary folder, which anybody could make again later.
+if(SKBUILD_STATE STREQUAL "wheel" AND cudnn MATCHES "/nvidia/cudnn/lib/")
+  set_target_properties(tensorbus_provider PROPERTIES INSTALL_RPATH_USE_LINK_PATH OFF)
+endif()
 install(TARGETS tensorbus_provider LIBRARY DESTINATION lib)
