@@ -189,4 +189,7 @@ def _provider_device(device: str) -> Any:
             onnxruntime.register_execution_provider_library(_ort.PROVIDER_NAME, path)
             return find()
         except Exception as cause:
-            raise Error(f"the provider {path} does not offer {device}. {cause}".strip()) from cause
+            message = f"the provider {path} does not offer {device}. {cause}".strip()
+            if "cannot open shared object" in message:
+                message += ". tensorbus's `cuda` extra has NVIDIA's libraries"
+            raise Error(message) from cause

@@ -10,6 +10,9 @@ import sys
 
 import pytest
 from serve.tools import PROGRAMS, ROOT
+from support.script import run_script
+
+from serve import models
 
 SUITES = ["tests/serve/test_model.py", "tests/serve/test_model_gpu.py", "tests/ort", "tests/cli"]
 SUITES += ["tests/ros/test_round_trip.py", "tests/bridge/test_machines.py", "tests/vision"]
@@ -34,3 +37,29 @@ def test_the_gpu_tests_pass(tmp_path):
     environment["CUDA_VISIBLE_DEVICES"] = ""  # PyTorch must not bring real streams into this.
     result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "tb.Model(path, 'cuda:0')",
+        "tb.ort.configure_session_options(onnxruntime.SessionOptions(), 'cuda:0')",
+    ],
+)
+def test_a_provider_that_lacks_a_library_names_the_extra(tmp_path, call):
+    simulated = PROGRAMS.parent / "lib" / "simulated" / "libtensorbus_cuda.so"
+    (tmp_path / simulated.name).symlink_to(simulated)
+    link = ["c++", "-shared", "-xc++", os.devnull, f"-L{tmp_path}", "-Wl,--no-as-needed", "-o"]
+    subprocess.run([*link, tmp_path / "libabsent.so"], check=True)
+    subprocess.run([*link, tmp_path / "libtensorbus_provider.so", "-labsent"], check=True)
+    code = f"""
+        import onnxruntime
+        path = {str(models.write("double", tmp_path))!r}
+        try:
+            {call}
+        except tb.Error as error:
+            print(error)
+    """
+    said = run_script(code, TENSORBUS_PLUGIN_DIR=str(tmp_path))
+    assert "libabsent.so" in said
+    assert "`cuda` extra" in said

@@ -55,8 +55,9 @@ inline const OrtEpDevice* own_provider_device(const OrtApi& api, OrtEnv* env, De
   const std::string failure =
       message_of(api, api.RegisterExecutionProviderLibrary(env, own_provider_name, path.c_str()));
   if (const OrtEpDevice* entry = find()) return entry;
+  const bool lacks_library = failure.find("cannot open shared object") != std::string::npos;
   refuse<Error>("the provider ", path, " does not offer ", device, failure.empty() ? "" : ": ",
-                failure);
+                failure, lacks_library ? ". tensorbus's `cuda` extra has NVIDIA's libraries" : "");
 }
 
 /// Unlike other providers' graphs, ours follow the bound addresses, so they are on by default.
