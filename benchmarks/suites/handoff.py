@@ -99,14 +99,19 @@ def host_sleeping() -> Iterator[Row]:
 
 def host_python() -> Iterator[Row]:
     """Python, the reader spinning"""
-    times = {}
+    times: dict[str, list[list[float]]] = {}
     for name in ("tensorbus", "iceoryx2", "zenoh"):
-        if not importlib.util.find_spec(name):
+        if importlib.util.find_spec(name):
+            times[name] = [[] for _ in SIZES]
+        else:
             print(f"  without {name}: it is not installed")
-            continue
+    # In turns, since a virtual machine's speed drifts by more than the transports differ.
+    for name in list(times) * 9:
         sides = (getattr(python_peers, f"{name}_{side}") for side in ("writer", "reader"))
         with own_bus():
-            times[name] = python_peers.measure(*sides, list(SIZES.values()), 3000)
+            turn = python_peers.measure(*sides, list(SIZES.values()), 1000)
+        for samples, more in zip(times[name], turn, strict=True):
+            samples += more
     if problem := machines.rclpy_problem() or machines.namespace_problem():
         print(f"  without rclpy: {problem}")
     else:
