@@ -28,9 +28,9 @@ def clone(folder):
     return folder
 
 
-def environment_in(folder, requirement):
+def environment_in(folder, *requirements):
     call(sys.executable, "-m", "venv", folder)
-    call(folder / "bin" / "pip", "install", requirement, cwd=folder)
+    call(folder / "bin" / "pip", "install", *requirements, cwd=folder)
     return folder
 
 
@@ -91,8 +91,8 @@ def test_the_cuda_extra_gives_the_provider_its_libraries(wheel, tmp_path):
 
 
 def test_pip_installs_from_git(tmp_path):
-    requirement = f"tensorbus[onnx] @ git+{clone(tmp_path / 'source').as_uri()}"
-    assert_labels_a_photo(environment_in(tmp_path / "env", requirement), tmp_path / "empty")
+    url = f"git+{clone(tmp_path / 'source').as_uri()}"
+    assert_labels_a_photo(environment_in(tmp_path / "env", url, "onnxruntime"), tmp_path / "empty")
 
 
 def assert_serves_cpp(prefix, folder):
