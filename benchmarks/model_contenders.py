@@ -41,6 +41,20 @@ def input_sets(name: str, batch: int) -> list[Inputs]:
     return [halved(NETWORKS[name].inputs(batch), "cuda") for _ in range(BUFFERS)]
 
 
+def built(name: str) -> nn.Module:
+    torch.set_num_threads(2)  # All jobs set up at once, and threads that spin stall the others.
+    return NETWORKS[name].build()
+
+
+def exported(network: nn.Module, inputs: Inputs) -> bytes:
+    """In fp16, which most CPUs are slow to trace."""
+    try:
+        return export(copy.deepcopy(network).half().cuda(), inputs)
+    except RuntimeError as error:  # The exporter folds its own constants on the CPU.
+        print(f"  exporting on the CPU, since on the GPU: {str(error).splitlines()[0]}")
+        return export(copy.deepcopy(network).half(), halved(inputs, "cpu"))
+
+
 def first_of(answer: Tensor | Sequence[Tensor]) -> Tensor:
     return answer if isinstance(answer, Tensor) else answer[0]
 
@@ -155,9 +169,9 @@ def race(contenders: dict[str, Contender]) -> list[Timing]:
 
 def speed(name: str, batch: int, cache: str, await_turn: AwaitTurn) -> list[Timing]:
     """Ours, PyTorch's two, and at batch 1 our variants."""
-    network = NETWORKS[name].build()
+    network = built(name)
     inputs = input_sets(name, batch)
-    model = export(copy.deepcopy(network).half().cuda(), inputs[0])
+    model = exported(network, inputs[0])
     with torch.no_grad():
         peer = tuned(network).cuda()
         fastest = replayed(compiled(peer, await_turn), inputs)
@@ -196,13 +210,13 @@ def our_start(name: str, cache: str, exports: bool, await_turn: AwaitTurn) -> tu
     inputs = input_sets(name, 1)[:1]
     if exports:
         MODELS.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(export(NETWORKS[name].build().half(), halved(inputs[0], "cpu")))
+        file.write_bytes(export(built(name).half(), halved(inputs[0], "cpu")))
     return cost_of(lambda: ours(file, inputs, cache_dir=cache), await_turn)
 
 
 @torch.no_grad()
 def their_start(name: str, await_turn: AwaitTurn) -> tuple[float, float]:
-    network = tuned(NETWORKS[name].build())
+    network = tuned(built(name))
     inputs = input_sets(name, 1)[:1]
     torch.backends.cudnn.benchmark = True
     return cost_of(lambda: replayed(network.cuda(), inputs), await_turn)
