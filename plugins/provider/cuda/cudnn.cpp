@@ -103,9 +103,10 @@ class Cudnn : public Library {
     const auto call = [this, plan, tensors = step.inputs.size() + 1,
                        scale =
                            attention != nullptr ? std::optional(attention->scale) : std::nullopt](
-                          const Arguments& arguments, cudaStream_t stream) mutable {
+                          const Arguments& arguments, cudaStream_t stream) {
       std::vector<void*> pointers(arguments.at, arguments.at + tensors);
-      if (scale) pointers.push_back(&*scale);
+      alignas(32) float factor = scale.value_or(1);  // as its descriptor promises
+      if (scale) pointers.push_back(&factor);
       execute(plan, pointers, library_workspace(arguments), stream);
     };
     const auto workspace =
