@@ -57,6 +57,11 @@ void JoinedGraphs::remember(const Run& run) {
     for (const NamedTensor& output : run.outputs) shapes.push_back(output.tensor.shape());
   }
   describe(run);
+  note_key();
+}
+
+void JoinedGraphs::note_key() {
+  if (!recent_.empty() && recent_.back() == key_) return;
   if (recent_.size() == most_recent) recent_.pop_front();
   recent_.push_back(key_);
 }
@@ -108,7 +113,10 @@ bool JoinedGraphs::launch(const Run& run, const std::function<void()>& before,
   describe(run);
   const auto found = std::ranges::find(entries_, key_, &Entry::key);
   Entry* entry = found != entries_.end() ? &*found : capture(run, before, after);
-  if (!entry) return false;
+  if (!entry) {
+    note_key();  // The run in steps may be loaned other slots, and these ones every time.
+    return false;
+  }
   entry->last_used = ++now_;
   const auto repoint = [&] {
     before();

@@ -54,6 +54,7 @@ class JoinedGraphs {
 
   void describe_shapes(std::span<const NamedTensor> inputs);
   void describe(const Run& run);
+  void note_key();
   bool has_room();
   Entry* capture(const Run& run, const std::function<void()>& before,
                  const std::function<void()>& after);
