@@ -1,6 +1,5 @@
 #include "serve/inspection.hpp"
 
-#include <dlfcn.h>
 #include <tensorbus_provider.h>
 
 #include <array>
@@ -22,10 +21,8 @@ constexpr std::string_view action = "inspect a model";
 
 template <class Function>
 Function* function_of(const std::string& plugin, const char* name) {
-  void* library = dlopen(plugin_path(plugin).c_str(), RTLD_NOW | RTLD_NOLOAD);
-  void* function = library ? dlsym(library, name) : nullptr;
+  void* function = plugin_symbol(plugin, name);
   if (!function) fail<Error>(plugin_path(plugin), " is of another version: it lacks ", name);
-  dlclose(library);  // ONNX Runtime keeps it loaded.
   return reinterpret_cast<Function*>(function);
 }
 

@@ -1,6 +1,5 @@
 #include "serve/provider.hpp"
 
-#include <dlfcn.h>
 #include <tensorbus_provider.h>
 
 #include <algorithm>
@@ -62,14 +61,9 @@ Device memory_of(const OrtApi& api, const OrtEpDevice* entry) {
   return info ? ort::detail::device_of(api, info).value_or(Device()) : Device();
 }
 
-/// Null unless our provider is loaded.
 template <class Function>
 Function* provider_function(const char* name) {
-  void* library = dlopen(plugin_path("provider").c_str(), RTLD_NOW | RTLD_NOLOAD);
-  if (!library) return nullptr;
-  void* function = dlsym(library, name);
-  dlclose(library);  // ONNX Runtime keeps it loaded.
-  return reinterpret_cast<Function*>(function);
+  return reinterpret_cast<Function*>(plugin_symbol("provider", name));
 }
 
 bool is_on(const std::map<std::string, std::string>& settings, const char* key) {

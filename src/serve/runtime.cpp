@@ -104,6 +104,14 @@ std::vector<std::string> Runtime::built_in_providers() const {
   return providers;
 }
 
+void* plugin_symbol(const std::string& plugin, const char* name) {
+  void* library = dlopen(plugin_path(plugin).c_str(), RTLD_NOW | RTLD_NOLOAD);
+  if (!library) return nullptr;
+  void* symbol = dlsym(library, name);
+  dlclose(library);  // ONNX Runtime keeps it loaded.
+  return symbol;
+}
+
 std::string plain_message(OrtStatus* status) {
   std::string message = ort::detail::message_of(Runtime::get().api, status);
   std::ranges::replace(message, '\n', ' ');

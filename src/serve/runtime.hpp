@@ -31,4 +31,7 @@ struct Runtime {
 /// ONNX Runtime's message without the source files and C++ signatures in it.
 std::string plain_message(OrtStatus* status);
 
+/// Null unless ONNX Runtime has loaded that plugin of ours, and it has the symbol.
+void* plugin_symbol(const std::string& plugin, const char* name);
+
 }  // namespace tensorbus::detail
