@@ -1,6 +1,8 @@
 // The writers of each family of kernels, for kernel.cpp to choose from.
 #pragma once
 
+#include <bit>
+
 #include "kernels/kernel.hpp"
 
 namespace tensorbus::provider {
@@ -24,6 +26,10 @@ inline bool has_tensor_cores(const Target& target, DType dtype) {
 
 constexpr std::int64_t divide_up(std::int64_t total, std::int64_t each) {
   return (total + each - 1) / each;
+}
+
+constexpr std::int64_t ceil_power(std::int64_t value) {
+  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(value)));
 }
 
 /// Of a grid's second and third dimensions.

@@ -1,6 +1,5 @@
 // Sets up the kernels of device/products.cuh.
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -73,12 +72,9 @@ std::vector<Kernel> few_rows_kernels(const Problem& problem, const Target& targe
   const Product product(problem);
   if (product.rows > most_few_rows || !product.is_pointwise() || product.batch > most_blocks_deep)
     return {};
-  const auto ceil_power = [](std::int64_t x) {
-    return std::bit_ceil(static_cast<std::uint64_t>(x));
-  };
-  const auto fewest = static_cast<std::int64_t>(ceil_power(product.rows));
+  const std::int64_t fewest = ceil_power(product.rows);
   const std::int64_t chunks = product.depth / product.chunk();
-  auto lanes = std::clamp<std::int64_t>(static_cast<std::int64_t>(ceil_power(chunks)), fewest, 32);
+  auto lanes = std::clamp<std::int64_t>(ceil_power(chunks), fewest, 32);
   const std::int64_t busy = std::int64_t{target.processors} * 512;
   while (lanes < 256 && chunks > 4 * lanes && product.batch * product.columns * lanes < busy)
     lanes *= 2;

@@ -1,6 +1,5 @@
 // Sets up the kernels of device/rows.cuh.
 #include <algorithm>
-#include <bit>
 
 #include "kernels/families.hpp"
 #include "kernels/writer.hpp"
@@ -11,10 +10,6 @@ namespace {
 /// A thread has about this many loads in flight; further turns each cost a trip to memory.
 constexpr std::int64_t quick_turns = 4;
 constexpr std::int64_t most_kept_values = 64;
-
-std::int64_t ceil_power(std::int64_t value) {
-  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(value)));
-}
 
 /// The operand with the most elements of its own, whose memory the threads follow.
 const Tensor& lead_of(const Step& step) {
