@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy
 import tensorbus as tb
 
 from benchmarks.report import Row, Timing
+from benchmarks.suites.handoff import own_bus
 
 TENSORBUS = Path(sys.executable).with_name("tensorbus")
 FRAMES = 60
@@ -94,9 +94,9 @@ def rows_for(folder: Path, frame: numpy.ndarray, compression: str) -> Iterator[R
 def frames() -> Iterator[Row]:
     """a 1080p frame, onto the disk and back from the page cache; ours include the bus"""
     frame = camera_frame()
-    with tempfile.TemporaryDirectory() as folder:
+    with own_bus() as folder:
         for compression in ("zstd", "lz4", "none"):
-            yield from rows_for(Path(folder), frame, compression)
+            yield from rows_for(folder, frame, compression)
 
 
 PARTS = [frames]
