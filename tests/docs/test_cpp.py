@@ -1,11 +1,10 @@
 """Builds the manual's C++ snippets into a program, by the manual's own lines of CMake."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
 import tensorbus as tb
-from serve.tools import PROGRAMS, await_message, await_subscriber, finish, started
+from serve.tools import PROGRAMS, await_message, await_subscriber, call, finish, started
 
 from docs.pages import pages_with, snippets
 from docs.stand_ins import FRAME
@@ -60,12 +59,6 @@ struct ExperimentalTensor {
 """
 
 
-def build(*commands):
-    for command in commands:
-        done = subprocess.run(command, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-
-
 @pytest.fixture(scope="module")
 def program(tmp_path_factory):
     """Runs the snippet of the page that it is given."""
@@ -85,8 +78,8 @@ def program(tmp_path_factory):
         "cmake_minimum_required(VERSION 3.25)\nproject(app CXX)\nadd_executable(app app.cpp)\n"
     )
     (folder / "CMakeLists.txt").write_text(project + "".join(snippets("cpp.md", "cmake")))
-    configure = ["cmake", "-S", folder, "-B", folder, f"-DCMAKE_PREFIX_PATH={PREFIX};{RUNTIME}"]
-    build(configure, ["cmake", "--build", folder])
+    call("cmake", "-S", folder, "-B", folder, f"-DCMAKE_PREFIX_PATH={PREFIX};{RUNTIME}")
+    call("cmake", "--build", folder)
     return folder / "app"
 
 
@@ -129,6 +122,6 @@ def test_the_kernel_writes_into_a_message(tmp_path):
     flags = (
         f"-std=c++20 -arch=native -I{PREFIX}/include -L{PREFIX}/lib -Xlinker=-rpath={PREFIX}/lib"
     )
-    build(["nvcc", *flags.split(), tmp_path / "kernel.cu", "-ltensorbus", "-o", tmp_path / "app"])
+    call("nvcc", *flags.split(), tmp_path / "kernel.cu", "-ltensorbus", "-o", tmp_path / "app")
     with tb.Subscriber("bright", device="cpu") as bright, started(program=tmp_path / "app") as app:
         assert min(bytes(await_message(bright, app).tensor)) >= 0x80

@@ -10,17 +10,11 @@ from pathlib import Path
 import pytest
 from docs.pages import snippets
 from PIL import Image
-from serve.tools import PROGRAMS, ROOT, finish, started
+from serve.tools import PROGRAMS, ROOT, call, finish, started
 
 from serve import models
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(3600)]
-
-
-def call(*command, **keywords):
-    done = subprocess.run(command, capture_output=True, text=True, **keywords)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def clone(folder):

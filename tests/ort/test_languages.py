@@ -15,6 +15,7 @@ from serve.tools import (
     assert_same,
     await_message,
     await_subscriber,
+    call,
     finish,
     on,
     rows,
@@ -96,8 +97,7 @@ def outside_project(tmp_path_factory):
         pytest.skip("needs ONNX Runtime's headers, which `./dev build` finds")
     flags = [f"-DCMAKE_PREFIX_PATH={PREFIX};{runtime}", "-DCMAKE_CXX_FLAGS=-Wall -Werror"]
     for step in (["-S", ROOT / "examples" / "cpp", "-B", build, *flags], ["--build", build, "-j2"]):
-        result = subprocess.run(["cmake", *step], capture_output=True, text=True)
-        assert result.returncode == 0, result.stdout + result.stderr
+        call("cmake", *step)
     return build
 
 

@@ -9,7 +9,7 @@ import subprocess
 import sys
 
 import pytest
-from serve.tools import PROGRAMS, ROOT
+from serve.tools import PROGRAMS, ROOT, call
 from support.script import run_script
 
 from serve import models
@@ -35,18 +35,17 @@ def test_the_gpu_tests_pass(tmp_path):
     command += ["-k", "not examples", f"--basetemp={tmp_path / 'tests'}", "-p", "no:cacheprovider"]
     environment = os.environ | {"TENSORBUS_PLUGIN_DIR": str(plugins), "TENSORBUS_REQUIRE_GPU": "1"}
     environment["CUDA_VISIBLE_DEVICES"] = ""  # PyTorch must not bring real streams into this.
-    result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
+    call(*command, cwd=ROOT, env=environment)
 
 
 @pytest.mark.parametrize(
-    "call",
+    "statement",
     [
         "tb.Model(path, 'cuda:0')",
         "tb.ort.configure_session_options(onnxruntime.SessionOptions(), 'cuda:0')",
     ],
 )
-def test_a_provider_that_lacks_a_library_names_the_extra(tmp_path, call):
+def test_a_provider_that_lacks_a_library_names_the_extra(tmp_path, statement):
     simulated = PROGRAMS.parent / "lib" / "simulated" / "libtensorbus_cuda.so"
     (tmp_path / simulated.name).symlink_to(simulated)
     link = ["c++", "-shared", "-xc++", os.devnull, f"-L{tmp_path}", "-Wl,--no-as-needed", "-o"]
@@ -56,7 +55,7 @@ def test_a_provider_that_lacks_a_library_names_the_extra(tmp_path, call):
         import onnxruntime
         path = {str(models.write("double", tmp_path))!r}
         try:
-            {call}
+            {statement}
         except tb.Error as error:
             print(error)
     """

@@ -39,6 +39,13 @@ def assert_same(tensor, expected):
     numpy.testing.assert_array_equal(host(tensor), expected, strict=True)
 
 
+def call(*command, **keywords):
+    """Its standard output. It must succeed."""
+    done = subprocess.run(command, capture_output=True, text=True, **keywords)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
 def tensorbus(*arguments, **keywords):
     command = [TENSORBUS, *map(str, arguments)]
     keywords = {"capture_output": True, "text": True, "timeout": PATIENCE} | keywords
