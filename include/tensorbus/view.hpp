@@ -11,6 +11,10 @@
 
 namespace tensorbus {
 
+namespace detail {
+struct ViewAccess;
+}
+
 /// Borrowed memory with a dtype and a layout. It keeps nothing alive: `Tensor` does.
 ///
 /// The constructors throw `ArgumentError` for a layout whose sizes overflow. A view made from a
@@ -79,6 +83,8 @@ class TENSORBUS_API TensorView {
   TensorView as_strided(const Dims& shape, const Dims& strides, std::int64_t offset = 0) const;
 
  private:
+  friend struct detail::ViewAccess;
+
   void check_and_measure();
   TensorView with_layout(const Dims& shape, const Dims& strides, std::int64_t offset,
                          DType dtype) const;

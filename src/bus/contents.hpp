@@ -2,17 +2,18 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "bus/description.hpp"
 #include "memory/tracked_storage.hpp"
+#include "tensor/view_access.hpp"
 
 namespace tensorbus::detail {
 
 /// What a `Message` refers to, and the storage of its tensors: a publisher's `Parcel`, or a
 /// reader's `Lease`. Both are recycled with their vectors, so that a hand-off allocates nothing.
-class Contents : public TrackedStorage {
+class Contents : public TrackedStorage, public Description {
  public:
   const std::shared_ptr<Segment>* segment_at(const void* pointer) const final {
     for (const auto& segment : segments) {
@@ -21,15 +22,16 @@ class Contents : public TrackedStorage {
     return nullptr;
   }
 
+  /// Says where the next of the described tensors lies.
+  void place_next(const std::shared_ptr<Segment>& segment, const void* data) {
+    ViewAccess::move(views[segments.size()], data, segment->device());
+    segments.push_back(segment);
+  }
+
   std::uint64_t sequence = 0;
   std::int64_t stamp_ns = 0;
   std::string frame_id;
-  std::size_t bytes = 0;
-
-  // One of each for every tensor.
-  std::vector<std::string> names;
-  std::vector<TensorView> views;
-  std::vector<std::shared_ptr<Segment>> segments;
+  std::vector<std::shared_ptr<Segment>> segments;  // One for every tensor.
 };
 
 /// The system time, in ns since 1970.

@@ -21,51 +21,44 @@ void write_envelope(const Contents& message, std::int64_t sent_ns, std::string& 
   wire.number(message.sequence).number(fold_sign(wrapping_subtract(message.stamp_ns, sent_ns)));
   wire.text(message.frame_id).number(message.views.size());
   for (std::size_t i = 0; i < message.views.size(); ++i) {
-    const TensorView& view = message.views[i];
     const Segment& segment = *message.segments[i];
-    const DType dtype = view.dtype();
-    wire.text(message.names[i]).number(static_cast<std::uint8_t>(dtype.code)).number(dtype.bits);
-    wire.number(dtype.lanes * 2U + dtype.padded).number(view.rank());
-    for (const std::int64_t extent : view.shape()) wire.number(extent);
-    wire.number(segment.id()).number(static_cast<const std::byte*>(view.data()) - segment.data());
+    const auto* data = static_cast<const std::byte*>(message.views[i].data());
+    wire.number(segment.id()).number(data - segment.data());
   }
+  bytes += message.encoded();
 }
 
 void Envelope::read(std::string_view bytes) {
   WireReader wire(bytes);
   sequence = wire.number();
   stamp_after_sent_ns = unfold_sign(wire.number());
-  frame_id = wire.text(limits::name_bytes);
-  items.resize(wire.number(limits::tensors));
-  if (items.empty()) fail<Malformed>("it has no tensor");
-  for (Item& item : items) {
-    item.name = wire.text(limits::name_bytes);
-    item.dtype.code = static_cast<DTypeCode>(wire.number(UINT8_MAX));
-    item.dtype.bits = static_cast<std::uint8_t>(wire.number(UINT8_MAX));
-    const std::uint64_t lanes = wire.number(UINT16_MAX * 2 + 1);
-    item.dtype.lanes = static_cast<std::uint16_t>(lanes / 2);
-    item.dtype.padded = lanes % 2 != 0;
-    item.shape.resize(wire.number(max_rank));
-    for (std::int64_t& extent : item.shape) {
-      extent = static_cast<std::int64_t>(wire.number(INT64_MAX));
-    }
-    item.segment = wire.number();
-    item.offset = wire.number();
-  }
+  frame_id = wire.bytes(limits::name_bytes);
+  places.resize(wire.number(limits::tensors));
+  if (places.empty()) fail<Malformed>("it has no tensor");
+  for (Place& place : places) place = {wire.number(), wire.number()};
+  description = wire.rest();
 }
 
-TensorView Envelope::Item::view_in(const Segment& memory) const {
-  if (offset >= memory.size()) fail<Malformed>("a tensor starts outside its segment");
-  try {
-    TensorView view(static_cast<const void*>(memory.data() + offset), shape, dtype,
-                    memory.device());
-    if (view.nbytes() > memory.size() - offset)
-      fail<Malformed>("a tensor ends outside its segment");
-    if (!is_aligned(view)) fail<Malformed>("a tensor is misaligned");
-    return view;
-  } catch (const ArgumentError& error) {
-    throw Malformed(error.what());
+void Envelope::open(Contents& message, std::int64_t sent_ns) const {
+  message.read(description);
+  if (message.views.size() != places.size()) fail<Malformed>("its tensors and their places differ");
+  if (message.frame_id != frame_id) {
+    if (!is_text(frame_id)) fail<Malformed>("a text is not UTF-8");
+    message.frame_id = frame_id;
   }
+  message.sequence = sequence;
+  message.stamp_ns = wrapping_add(sent_ns, stamp_after_sent_ns);
+}
+
+void Envelope::place_next(Contents& message, const std::shared_ptr<Segment>& segment) const {
+  const TensorView& view = message.views[message.segments.size()];
+  const std::uint64_t offset = places[message.segments.size()].offset;
+  if (offset >= segment->size()) fail<Malformed>("a tensor starts outside its segment");
+  if (view.nbytes() > segment->size() - offset)
+    fail<Malformed>("a tensor ends outside its segment");
+  const std::byte* data = segment->data() + offset;
+  if (!is_aligned(data, view.dtype())) fail<Malformed>("a tensor is misaligned");
+  message.place_next(segment, data);
 }
 
 }  // namespace tensorbus::detail

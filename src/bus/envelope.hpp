@@ -1,7 +1,7 @@
 #pragma once
 
-// The description of a message that travels in the ring: all but its payload. It holds offsets
-// into segments, never pointers.
+// What travels in the ring: all of a message but its payload. It holds offsets into segments, never
+// pointers.
 
 #include <cstdint>
 #include <string>
@@ -14,35 +14,30 @@ namespace tensorbus::detail {
 
 /// Points into the bytes that it was read from.
 struct Envelope {
-  struct Item {
-    std::string_view name;
-    DType dtype;
-    Dims shape;
+  struct Place {
     std::uint64_t segment = 0;
     std::uint64_t offset = 0;
-
-    /// A read-only view. Throws `Malformed` unless all of it lies in `memory`, aligned.
-    TensorView view_in(const Segment& memory) const;
   };
 
   /// Throws `Malformed`.
   void read(std::string_view bytes);
+  /// Gives `message` its header and description, and no place yet. Throws `Malformed`.
+  void open(Contents& message, std::int64_t sent_ns) const;
+  /// Places the next tensor of `message` in `segment`. Throws `Malformed` unless all of it lies
+  /// there, aligned.
+  void place_next(Contents& message, const std::shared_ptr<Segment>& segment) const;
 
   std::uint64_t sequence = 0;
   std::int64_t stamp_after_sent_ns = 0;
   std::string_view frame_id;
-  std::vector<Item> items;
+  std::vector<Place> places;
+  std::string_view description;
 };
 
 /// Whether the elements lie at multiples of their scalar's size.
-inline bool is_aligned(const TensorView& view) {
-  const std::size_t scalar = (view.dtype().bits + 7U) / 8;
-  return (reinterpret_cast<std::uintptr_t>(view.data()) & (scalar - 1)) == 0;
-}
-
-/// The most that one tensor adds to an envelope.
-inline std::size_t envelope_cost(std::string_view name, const Dims& shape) {
-  return name.size() + shape.size() + 40;
+inline bool is_aligned(const void* data, DType dtype) {
+  const std::size_t scalar = (dtype.bits + 7U) / 8;
+  return (reinterpret_cast<std::uintptr_t>(data) & (scalar - 1)) == 0;
 }
 
 void write_envelope(const Contents& message, std::int64_t sent_ns, std::string& bytes);

@@ -88,7 +88,7 @@ bool Inlet::take_in_hand() {
   std::exception_ptr malformed;
   try {
     envelope_.read(seen->envelope);
-    const Envelope::Item& first = envelope_.items.front();
+    const Envelope::Place& first = envelope_.places.front();
     const auto found = segments_.find(first.segment);
     const Segment* segment = found == segments_.end() ? nullptr : found->second.segment.get();
     if (segment && first.offset < segment->size())
@@ -105,27 +105,22 @@ bool Inlet::take_in_hand() {
 
 bool Inlet::knows_all_segments() const {
   return is_local_ ||
-         std::all_of(envelope_.items.begin(), envelope_.items.end(),
-                     [&](const auto& item) { return segments_.contains(item.segment); });
+         std::all_of(envelope_.places.begin(), envelope_.places.end(),
+                     [&](const auto& place) { return segments_.contains(place.segment); });
 }
 
 void Inlet::unpack(Lease& lease, const Stream& stream) {
   const Parcel* parcel = is_local_ ? channel_->parcels[in_hand_->ticket].get() : nullptr;
-  lease.sequence = envelope_.sequence;
-  lease.stamp_ns = wrapping_add(in_hand_->sent_ns, envelope_.stamp_after_sent_ns);
-  lease.frame_id = envelope_.frame_id;
-  lease.names.resize(envelope_.items.size());
-  for (std::size_t i = 0; i < envelope_.items.size(); ++i) {
-    const Envelope::Item& item = envelope_.items[i];
+  envelope_.open(lease, in_hand_->sent_ns);
+  for (std::size_t i = 0; i < envelope_.places.size(); ++i) {
     if (parcel) {
-      lease.segments.push_back(parcel->segments[i]);
-    } else if (const auto found = segments_.find(item.segment); found != segments_.end()) {
-      lease.segments.push_back(mapped(found->second));
-    } else {
-      throw Malformed("a tensor lies in a segment that was never announced");
+      envelope_.place_next(lease, parcel->segments[i]);
+      continue;
     }
-    lease.names[i] = item.name;
-    lease.bytes += lease.views.emplace_back(item.view_in(*lease.segments.back())).nbytes();
+    const auto found = segments_.find(envelope_.places[i].segment);
+    if (found == segments_.end())
+      throw Malformed("a tensor lies in a segment that was never announced");
+    envelope_.place_next(lease, mapped(found->second));
   }
   if (parcel && !device->is_cpu()) parcel->hold_back(stream);
   lease.record_stream(stream);
@@ -145,11 +140,8 @@ Ref<Lease> Inlet::take(const Stream& stream, std::int64_t& sent_ns) {
     unpack(*lease, stream);
     lease->ticket = in_hand_->ticket;
     held_.fetch_add(1, relaxed);
-    lease->slot_bytes = 0;
-    for (const TensorView& view : lease->views)
-      lease->slot_bytes += Pool::slot_bytes(view.nbytes());
-    held_bytes_.fetch_add(lease->slot_bytes, relaxed);
-    last_bytes_.store(lease->slot_bytes, relaxed);
+    held_bytes_.fetch_add(lease->slot_bytes(), relaxed);
+    last_bytes_.store(lease->slot_bytes(), relaxed);
     sent_ns = in_hand_->sent_ns;
     in_hand_.reset();
     return lease;
@@ -196,7 +188,6 @@ Ref<Lease> Inlet::new_lease() {
   Ref<Lease> lease(spares_.take());
   lease->inlet = shared_from_this();
   lease->ticket.reset();
-  lease->bytes = 0;
   subscriber_held_->fetch_add(1, relaxed);
   return lease;
 }
@@ -210,7 +201,7 @@ void Inlet::take_back(Lease* lease) noexcept {
   if (lease->ticket) {
     give_back(*lease->ticket);
     held_.fetch_sub(1, relaxed);
-    held_bytes_.fetch_sub(lease->slot_bytes, relaxed);
+    held_bytes_.fetch_sub(lease->slot_bytes(), relaxed);
   }
   spares_.put_back(lease);
   // Release: a take that sees the lower count comes after the ticket's return, so the publisher

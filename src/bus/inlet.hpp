@@ -1,9 +1,9 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <optional>
-#include <unordered_map>
 
 #include "bus/channel.hpp"
 #include "bus/control.hpp"
@@ -91,7 +91,7 @@ class Inlet : public std::enable_shared_from_this<Inlet> {
 
   std::optional<RingReader::Taken> in_hand_;  // Taken from the ring, and not yet handed out.
   Envelope envelope_;
-  std::unordered_map<std::uint64_t, Announced> segments_;
+  std::map<std::uint64_t, Announced> segments_;
   std::uint64_t discarded_ = 0;
   unsigned wakeup_requests_ = 0;
   bool has_unread_control_ = false;

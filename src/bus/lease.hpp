@@ -19,7 +19,6 @@ class Lease final : public Contents {
 
   std::shared_ptr<Inlet> inlet;
   std::optional<Ticket> ticket;
-  std::size_t slot_bytes = 0;  // What it takes of the publisher's pool.
   /// In place of a ticket, for a message that was copied to the subscriber's device.
   std::vector<Ref<Storage>> copies;
 

@@ -50,28 +50,28 @@ bool Outlet::has_room() const {
   return !lossless_ || ring_.has_room(backlog_.size()) || !is_subscribed();
 }
 
-void Outlet::offer(const Ref<Parcel>& parcel) {
+void Outlet::offer(Parcel* parcel) {
   if (!is_subscribed()) return;
   ring_.count_offered();
   if (!parcel) return ring_.count_skipped();
-  if (!backlog_.empty() || !try_queue(parcel)) backlog_.push_back(parcel);
+  if (!backlog_.empty() || !try_queue(*parcel)) backlog_.emplace_back(parcel);
 }
 
 void Outlet::flush() {
   auto next = backlog_.begin();
-  while (next != backlog_.end() && (!is_subscribed() || try_queue(*next))) ++next;
+  while (next != backlog_.end() && (!is_subscribed() || try_queue(**next))) ++next;
   backlog_.erase(backlog_.begin(), next);
   if (finishing_ && backlog_.empty()) shutdown(socket_.get(), SHUT_WR);
 }
 
 // Returns false if the message must stay in the backlog.
-bool Outlet::try_queue(const Ref<Parcel>& parcel) {
-  if (parcel->stage == Parcel::Stage::in_flight && !takes_unfinished_) return false;
-  if (parcel->stage == Parcel::Stage::failed) {
+bool Outlet::try_queue(Parcel& parcel) {
+  if (parcel.stage == Parcel::Stage::in_flight && !takes_unfinished_) return false;
+  if (parcel.stage == Parcel::Stage::failed) {
     ring_.count_skipped();
     return true;
   }
-  const bool is_mappable = announce_segments(*parcel);
+  const bool is_mappable = announce_segments(parcel);
   if (is_mappable && !lossless_) drop_waiting(0);
   // A reader within its quota always leaves a ticket.
   if (free_tickets_.empty()) collect();
@@ -81,8 +81,8 @@ bool Outlet::try_queue(const Ref<Parcel>& parcel) {
   }
   const Ticket ticket = free_tickets_.back();
   free_tickets_.pop_back();
-  channel_->parcels[ticket] = parcel;
-  if (ring_.push(ticket, parcel->sent_ns, parcel->envelope)) ring_bell(bell_);
+  channel_->parcels[ticket] = Ref(&parcel);
+  if (ring_.push(ticket, parcel.sent_ns, parcel.envelope)) ring_bell(bell_);
   return true;
 }
 
@@ -173,8 +173,8 @@ HolderInfo Outlet::holder() const {
   const std::size_t out = channel_->parcels.size() - free_tickets_.size();
   const std::size_t queued = std::min(ring_.queued(), out);
   HolderInfo holder{subscriber_id_, describe_process(pid_), queued + backlog_.size(), out - queued};
-  for (const auto& parcel : channel_->parcels) holder.bytes += parcel ? parcel->bytes : 0;
-  for (const auto& parcel : backlog_) holder.bytes += parcel->bytes;
+  for (const auto& parcel : channel_->parcels) holder.bytes += parcel ? parcel->bytes() : 0;
+  for (const auto& parcel : backlog_) holder.bytes += parcel->bytes();
   return holder;
 }
 

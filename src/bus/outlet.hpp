@@ -1,7 +1,7 @@
 #pragma once
 
+#include <map>
 #include <memory>
-#include <unordered_map>
 #include <vector>
 
 #include "bus/channel.hpp"
@@ -36,7 +36,7 @@ class Outlet {
 
   /// Queues a message, or keeps it until it is complete. Null stands for one that could not be
   /// made.
-  void offer(const Ref<Parcel>& parcel);
+  void offer(Parcel* parcel);
   /// Queues what has become complete.
   void flush();
   /// Frees what the subscriber has released.
@@ -57,7 +57,7 @@ class Outlet {
   bool announce_segments(const Parcel& parcel);
   bool is_far_behind();
   void drop_waiting(std::size_t ahead);
-  bool try_queue(const Ref<Parcel>& parcel);
+  bool try_queue(Parcel& parcel);
   void release(Ticket ticket);
 
   const std::uint64_t subscriber_id_;
@@ -77,7 +77,7 @@ class Outlet {
   RingWriter ring_;
   std::vector<Ticket> free_tickets_;
   std::vector<Ref<Parcel>> backlog_;
-  std::unordered_map<std::uint64_t, std::weak_ptr<Segment>> announced_;
+  std::map<std::uint64_t, std::weak_ptr<Segment>> announced_;
 };
 
 }  // namespace tensorbus::detail

@@ -10,26 +10,15 @@ Ref<Parcel> Parcel::make(const std::shared_ptr<Spares<Parcel>>& spares) {
   return parcel;
 }
 
-void Parcel::add(std::string_view name, const Dims& shape, DType dtype, Ref<Slot> slot) {
-  views.emplace_back(slot->data(), shape, dtype, slot->segment()->device());
-  segments.push_back(slot->segment());
+void Parcel::add(Ref<Slot> slot) {
+  place_next(slot->segment(), slot->data());
   slots_.push_back(std::move(slot));
-  name_last(name);
 }
 
-void Parcel::add(std::string_view name, const Tensor& tensor) {
+void Parcel::add(const Tensor& tensor) {
   TrackedStorage* block = TrackedStorage::of(tensor);
-  views.push_back(tensor);
-  segments.push_back(*block->segment_at(tensor.data()));
+  place_next(*block->segment_at(tensor.data()), tensor.data());
   blocks_.emplace_back(block);
-  name_last(name);
-}
-
-void Parcel::name_last(std::string_view name) {
-  // Names stay from the last use, so that a long one is not allocated again.
-  if (names.size() < views.size()) names.emplace_back();
-  if (std::string& last = names[views.size() - 1]; last != name) last = name;
-  bytes += views.back().nbytes();
 }
 
 bool Parcel::has_slots_on(Device device) const {
@@ -64,12 +53,10 @@ void Parcel::hold_back(const Stream& stream) const {
 }
 
 void Parcel::recycle() noexcept {
-  views.clear();
   segments.clear();
   slots_.clear();
   blocks_.clear();
   sources.clear();
-  bytes = 0;
   sequence = 0;
   stage = Stage::open;
   // Dropping this handle may destroy the parcel.

@@ -24,10 +24,10 @@ class Parcel final : public Contents {
 
   static Ref<Parcel> make(const std::shared_ptr<Spares<Parcel>>& spares);
 
-  /// Adds a tensor in a slot of its own.
-  void add(std::string_view name, const Dims& shape, DType dtype, Ref<Slot> slot);
-  /// Adds a contiguous tensor where it lies, in memory that the application has a handle to.
-  void add(std::string_view name, const Tensor& tensor);
+  /// Gives the next tensor a slot of its own.
+  void add(Ref<Slot> slot);
+  /// Takes the next tensor where it lies, in memory that the application has a handle to.
+  void add(const Tensor& tensor);
   /// Ends the writing: freezes the memory, and notes the GPU work that it waits for.
   void seal();
   /// Whether that work has finished. Throws `Error` if it failed.
@@ -49,7 +49,6 @@ class Parcel final : public Contents {
   std::shared_ptr<PublisherCore> publisher;
 
  private:
-  void name_last(std::string_view name);
   void recycle() noexcept override;
 
   std::vector<Ref<Slot>> slots_;

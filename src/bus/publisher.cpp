@@ -35,41 +35,22 @@ class WantedList {
   std::span<Wanted> all_;
 };
 
-void check_tensors(std::span<const Wanted> tensors) {
-  std::size_t cost = 0;
-  for (std::size_t i = 0; i < tensors.size(); ++i) {
-    const Wanted& tensor = tensors[i];
-    detail::check_name(tensor.name, "a tensor's name");
-    for (const Wanted& earlier : tensors.first(i)) {
-      if (earlier.name == tensor.name) {
-        fail<ArgumentError>("two tensors of a message are named ", detail::quote(tensor.name));
-      }
-    }
-    cost += detail::envelope_cost(tensor.name, *tensor.shape);
-  }
-  if (cost > limits::description_bytes) {
-    fail<ArgumentError>("the names and shapes of a message may take at most ",
-                        limits::description_bytes, " bytes, not ", cost);
-  }
-}
-
 Ref<Parcel> open(PublisherCore& core, std::span<const Wanted> tensors, const SendOptions& options,
                  Deadline& deadline) {
-  check_tensors(tensors);
-  detail::check_name(options.frame_id, "frame_id");
+  if (!options.frame_id.empty()) detail::check_name(options.frame_id, "frame_id");
   const Stream stream = options.stream.on(core.device());
   Ref<Parcel> parcel = core.open(tensors, deadline);
   parcel->record_stream(stream);
   parcel->has_stamp = options.stamp_ns.has_value();
   parcel->stamp_ns = options.stamp_ns.value_or(0);
-  parcel->frame_id = options.frame_id;
+  if (parcel->frame_id != options.frame_id) parcel->frame_id = options.frame_id;
   return parcel;
 }
 
 Wanted to_send(std::string_view name, const Tensor& tensor, Device device) {
   const TrackedStorage* storage = TrackedStorage::of(tensor);
   const bool goes_as_it_is = storage && storage->is_publishable() && tensor.device() == device &&
-                             tensor.is_contiguous() && detail::is_aligned(tensor) &&
+                             tensor.is_contiguous() && detail::is_aligned(tensor.data(), tensor.dtype()) &&
                              storage->segment_at(tensor.data());
   return {name, &tensor.shape(), tensor.dtype(), goes_as_it_is ? &tensor : nullptr};
 }
@@ -103,7 +84,7 @@ void send_tensors(PublisherCore& core, std::span<const Wanted> tensors, SourceAt
     fill(parcel, i, source_at(i), options.stream);
     bytes_copied += source_at(i).nbytes();
   }
-  core.publish(parcel, bytes_copied, deadline);
+  core.publish(*parcel, bytes_copied, deadline);
 }
 
 Parcel& unpublished(detail::Contents& contents) {
@@ -129,7 +110,7 @@ void Loan::set_frame_id(std::string_view frame_id) {
 
 void Loan::publish(Timeout timeout) {
   Deadline deadline(timeout);
-  detail::usable(publisher_).publish(Ref(&static_cast<Parcel&>(contents())), 0, deadline);
+  detail::usable(publisher_).publish(static_cast<Parcel&>(contents()), 0, deadline);
 }
 
 Publisher::Publisher(std::string_view topic, const PublisherOptions& options)

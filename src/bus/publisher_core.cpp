@@ -6,7 +6,6 @@
 #include "bus/status.hpp"
 #include "memory/completions.hpp"
 #include "memory/processor.hpp"
-#include "tensorbus/layout.hpp"
 #include "tensorbus/memory.hpp"
 
 namespace tensorbus::detail {
@@ -58,17 +57,16 @@ void PublisherCore::wait_for_room(Lock& lock, Deadline& deadline) {
 
 Ref<Parcel> PublisherCore::open(std::span<const Wanted> tensors, Deadline& deadline) {
   Ref<Parcel> parcel = Parcel::make(spares_);
+  parcel->describe(tensors);
   Lock lock(mutex_);
   wait_for_room(lock, deadline);
-  for (const Wanted& wanted : tensors) {
-    if (const Tensor* existing = wanted.existing) {
-      parcel->add(wanted.name, *existing);
-      continue;
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    if (const Tensor* existing = tensors[i].existing) {
+      parcel->add(*existing);
+    } else {
+      parcel->add(acquire(*pool_, parcel->views[i].nbytes(), lock, deadline));
     }
-    Ref<Slot> slot = acquire(*pool_, byte_count(*wanted.shape, wanted.dtype), lock, deadline);
-    parcel->add(wanted.name, *wanted.shape, wanted.dtype, std::move(slot));
   }
-  parcel->names.resize(tensors.size());
   return parcel;
 }
 
@@ -81,52 +79,51 @@ bool PublisherCore::needs_host_copy() const {
 template <class Acquire>
 Ref<Parcel> PublisherCore::open_host_copy(const Parcel& original, Acquire acquire_slot) {
   Ref<Parcel> host_copy = Parcel::make(spares_);
-  for (std::size_t i = 0; i < original.views.size(); ++i) {
-    const TensorView& source = original.views[i];
+  static_cast<Description&>(*host_copy) = original;
+  for (const TensorView& source : original.views) {
     Ref<Slot> slot = acquire_slot(source.nbytes());
     if (!slot) return {};
-    host_copy->add(original.names[i], source.shape(), source.dtype(), std::move(slot));
+    host_copy->add(std::move(slot));
   }
-  host_copy->names.resize(original.views.size());
   return host_copy;
 }
 
 // One download serves every such subscriber, and none of them needs a GPU. It has a stream of its
 // own, so that the writer's next work does not queue behind it.
-void PublisherCore::download(const Ref<Parcel>& original, const Ref<Parcel>& host_copy) {
+void PublisherCore::download(Parcel& original, const Ref<Parcel>& host_copy) {
   if (!download_stream_) download_stream_ = Stream::create(device());
-  original->hold_back(download_stream_);
-  host_copy->sources.emplace_back(original->views.front(), original);
-  for (std::size_t i = 0; i < original->views.size(); ++i) {
-    copy(Tensor(host_copy->views[i], host_copy), Tensor(original->views[i]), download_stream_);
+  original.hold_back(download_stream_);
+  host_copy->sources.emplace_back(original.views.front(), Ref(&original));
+  for (std::size_t i = 0; i < original.views.size(); ++i) {
+    copy(Tensor(host_copy->views[i], host_copy), Tensor(original.views[i]), download_stream_);
   }
-  host_copy->sequence = original->sequence;
-  host_copy->stamp_ns = original->stamp_ns;
-  host_copy->sent_ns = original->sent_ns;
-  host_copy->frame_id = original->frame_id;
+  host_copy->sequence = original.sequence;
+  host_copy->stamp_ns = original.stamp_ns;
+  host_copy->sent_ns = original.sent_ns;
+  host_copy->frame_id = original.frame_id;
   host_copy->seal();
-  dispatch(host_copy);
-  stats_.bytes_copied += host_copy->bytes;
+  dispatch(*host_copy);
+  stats_.bytes_copied += host_copy->bytes();
 }
 
 Ref<Parcel> PublisherCore::kept_host_copy() {
   if (kept_on_host_) return kept_on_host_;
   const Ref<Parcel> host_copy = open_host_copy(
       *kept_, [&](std::size_t bytes) { return acquire_by_shedding(*host_pool_, bytes); });
-  if (host_copy) download(kept_, host_copy);
+  if (host_copy) download(*kept_, host_copy);
   return kept_on_host_ = host_copy;
 }
 
 // Other processes get a message only once its GPU work has finished. No event crosses a process, so
 // a writer that dies leaves no reader's stream waiting.
-void PublisherCore::dispatch(const Ref<Parcel>& parcel) {
-  write_envelope(*parcel, parcel->sent_ns, parcel->envelope);
-  parcel->stage = Parcel::Stage::complete;
-  if (!parcel->waits_for_gpu()) return;
-  parcel->stage = Parcel::Stage::in_flight;
-  parcel->publisher = std::static_pointer_cast<PublisherCore>(shared_from_this());
+void PublisherCore::dispatch(Parcel& parcel) {
+  write_envelope(parcel, parcel.sent_ns, parcel.envelope);
+  parcel.stage = Parcel::Stage::complete;
+  if (!parcel.waits_for_gpu()) return;
+  parcel.stage = Parcel::Stage::in_flight;
+  parcel.publisher = std::static_pointer_cast<PublisherCore>(shared_from_this());
   ++in_flight_;
-  watch_completion([this, held = Ref(parcel).detach()] { return try_complete(held); });
+  watch_completion([this, held = Ref(&parcel).detach()] { return try_complete(held); });
 }
 
 bool PublisherCore::try_complete(Parcel* parcel) noexcept {
@@ -151,7 +148,7 @@ bool PublisherCore::try_complete(Parcel* parcel) noexcept {
   return true;
 }
 
-void PublisherCore::publish(const Ref<Parcel>& parcel, std::size_t bytes_copied,
+void PublisherCore::publish(Parcel& parcel, std::size_t bytes_copied,
                             Deadline& deadline) {
   Ref<Parcel> host_copy;
   Lock lock(mutex_);
@@ -166,35 +163,35 @@ void PublisherCore::publish(const Ref<Parcel>& parcel, std::size_t bytes_copied,
   }
   if (needs_host_copy()) {
     host_copy = open_host_copy(
-        *parcel, [&](std::size_t bytes) { return acquire(*host_pool_, bytes, lock, deadline); });
+        parcel, [&](std::size_t bytes) { return acquire(*host_pool_, bytes, lock, deadline); });
     wait_for_room(lock, deadline);
   }
-  if (parcel->stage != Parcel::Stage::open) {
+  if (parcel.stage != Parcel::Stage::open) {
     fail<ArgumentError>("this message has been published already");
   }
 
-  parcel->seal();
-  parcel->sequence = stats_.published;
-  parcel->sent_ns = last_sent_ns_ = now;
-  if (!parcel->has_stamp) parcel->stamp_ns = parcel->sent_ns;
+  parcel.seal();
+  parcel.sequence = stats_.published;
+  parcel.sent_ns = last_sent_ns_ = now;
+  if (!parcel.has_stamp) parcel.stamp_ns = parcel.sent_ns;
   if (host_copy) download(parcel, host_copy);
   dispatch(parcel);
-  for (const auto& outlet : outlets_) outlet->offer(outlet->wants_host_copy() ? host_copy : parcel);
+  for (const auto& outlet : outlets_) outlet->offer(outlet->wants_host_copy() ? host_copy.get() : &parcel);
 
   // After the hand-off and not before the next loan, which takes its cache misses out of the
   // latency at the price of one more slot.
   for (const auto& outlet : outlets_) outlet->collect();
   ++stats_.published;
-  stats_.bytes_published += parcel->bytes;
+  stats_.bytes_published += parcel.bytes();
   stats_.bytes_copied += bytes_copied;
-  last_envelope_ = parcel->envelope;
+  if (last_description_ != parcel.encoded()) last_description_ = parcel.encoded();
   if (keep_last_) {
-    kept_ = parcel;
+    kept_ = Ref(&parcel);
     kept_on_host_ = host_copy;
   }
-  if (parcel->stage == Parcel::Stage::complete && !parcel->sources.empty()) {
+  if (parcel.stage == Parcel::Stage::complete && !parcel.sources.empty()) {
     lock.unlock();  // Their owners are the application's, and may call anything.
-    parcel->sources.clear();
+    parcel.sources.clear();
   }
 }
 

@@ -12,14 +12,6 @@
 
 namespace tensorbus::detail {
 
-/// A tensor that a message is to have. With `existing`, it needs no new memory.
-struct Wanted {
-  std::string_view name;
-  const Dims* shape = nullptr;
-  DType dtype;
-  const Tensor* existing = nullptr;
-};
-
 /// The state behind a `Publisher`. publisher_core.cpp has the path of a message, from `open` to the
 /// outlets; publisher_memory.cpp, what happens when the pool is full; publisher_peers.cpp, the
 /// subscribers' coming and going.
@@ -31,9 +23,9 @@ class PublisherCore final : public Endpoint {
   PublisherCore(std::string_view topic, const PublisherOptions& options);
   void start();
 
-  /// Waits for room, and makes a message. The tensors have been checked.
+  /// Waits for room, and makes a message. Throws `ArgumentError` before it waits.
   Ref<Parcel> open(std::span<const Wanted> tensors, Deadline& deadline);
-  void publish(const Ref<Parcel>& parcel, std::size_t bytes_copied, Deadline& deadline);
+  void publish(Parcel& parcel, std::size_t bytes_copied, Deadline& deadline);
 
   bool wait_for_subscribers(std::size_t count, Deadline& deadline);
   std::size_t subscriber_count() const;
@@ -55,9 +47,9 @@ class PublisherCore final : public Endpoint {
   bool needs_host_copy() const;
   template <class Acquire>
   Ref<Parcel> open_host_copy(const Parcel& original, Acquire acquire_slot);
-  void download(const Ref<Parcel>& original, const Ref<Parcel>& host_copy);
+  void download(Parcel& original, const Ref<Parcel>& host_copy);
   Ref<Parcel> kept_host_copy();
-  void dispatch(const Ref<Parcel>& parcel);
+  void dispatch(Parcel& parcel);
   bool try_complete(Parcel* parcel) noexcept;
 
   void connect_to(const Folder& folder, const Folder::Listed& subscriber);
@@ -90,7 +82,7 @@ class PublisherCore final : public Endpoint {
   std::shared_ptr<Endpoint> lingering_;
 
   PublisherStats stats_;
-  std::string last_envelope_;
+  std::string last_description_;
 };
 
 }  // namespace tensorbus::detail

@@ -94,7 +94,7 @@ std::string PublisherCore::describe_shortage(const Pool& pool, std::size_t bytes
                    " queued, ", format_bytes(holder.bytes), "), ");
   }
   if (kept_)
-    text += concat("the message that keep_last keeps (", format_bytes(kept_->bytes), "), ");
+    text += concat("the message that keep_last keeps (", format_bytes(kept_->bytes()), "), ");
   return text + "this process's own loans, and arrays made from them. " +
          "Release messages, or raise memory_limit";
 }

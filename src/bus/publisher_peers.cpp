@@ -75,7 +75,7 @@ void PublisherCore::connect_to(const Folder& folder, const Folder::Listed& subsc
   auto outlet = std::make_unique<Outlet>(peer, std::move(connection), hello);
   watch(outlet->socket(), EPOLLRDHUP | EPOLLOUT);
   watch(outlet->bell(), EPOLLIN);
-  if (kept_) outlet->offer(copied ? kept_host_copy() : kept_);
+  if (kept_) outlet->offer((copied ? kept_host_copy() : kept_).get());
   outlets_.push_back(std::move(outlet));
   peer_problem_.clear();
   changed_.notify_all();
@@ -174,7 +174,7 @@ std::string PublisherCore::status() {
     outlet->collect();
     info.holders.push_back(outlet->holder());
   }
-  return write_status(info, last_envelope_);
+  return write_status(info, last_description_);
 }
 
 void PublisherCore::close() noexcept {

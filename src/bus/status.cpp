@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <fstream>
 
-#include "bus/envelope.hpp"
+#include "bus/description.hpp"
 #include "bus/latency.hpp"
 #include "bus/wire.hpp"
 
@@ -47,7 +47,7 @@ std::string name_of(const ProcessInfo& process) {
   return concat("process ", process.pid, process.name.empty() ? "" : " (" + process.name + ")");
 }
 
-std::string write_status(const PublisherInfo& info, std::string_view last_envelope) {
+std::string write_status(const PublisherInfo& info, std::string_view last_description) {
   std::string bytes;
   WireWriter wire(bytes);
   write_process(wire, describe_process(getpid()));
@@ -55,7 +55,7 @@ std::string write_status(const PublisherInfo& info, std::string_view last_envelo
   wire.text(info.device).number(info.keep_last);
   wire.number(stats.published).number(stats.bytes_published);
   wire.number(stats.bytes_copied).number(stats.pool_bytes).number(stats.memory_limit);
-  wire.text(last_envelope);
+  wire.text(last_description);
   const std::size_t holders = std::min(info.holders.size(), most_holders);
   wire.number(holders);
   for (const HolderInfo& holder : std::span(info.holders).first(holders)) {
@@ -75,11 +75,11 @@ void read_status(std::string_view bytes, PublisherInfo& info) {
   info.keep_last = wire.number(1) != 0;
   info.stats = {wire.number(), wire.number(), wire.number(), wire.number(), wire.number()};
   if (const std::string_view last = wire.bytes(bytes.size()); !last.empty()) {
-    Envelope envelope;
-    envelope.read(last);
-    for (const Envelope::Item& item : envelope.items) {
-      if (!item.dtype.is_valid()) throw Malformed("a tensor has no valid dtype");
-      info.last_message.push_back({std::string(item.name), item.shape, item.dtype});
+    Description description;
+    description.read(last);
+    for (std::size_t i = 0; i < description.views.size(); ++i) {
+      const TensorView& view = description.views[i];
+      info.last_message.push_back({description.names[i], view.shape(), view.dtype()});
     }
   }
   info.holders.resize(wire.number(most_holders));

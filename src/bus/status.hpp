@@ -17,7 +17,7 @@ ProcessInfo describe_process(pid_t pid);
 std::string name_of(const ProcessInfo& process);
 
 // These add this process's own pid and name.
-std::string write_status(const PublisherInfo& info, std::string_view last_envelope);
+std::string write_status(const PublisherInfo& info, std::string_view last_description);
 std::string write_status(const SubscriberInfo& info);
 
 // These fill in what the socket's name does not tell. They throw `Malformed`.

@@ -122,10 +122,10 @@ Ref<Lease> SubscriberCore::try_take(Lock& lock, Deadline& deadline, const Stream
     if (!lease) continue;
     spin_left_ = options_.spin;
     ++stats_.received;
-    stats_.bytes_received += lease->bytes;
+    stats_.bytes_received += lease->bytes();
     if (inlet->hello().copied || (options_.device && options_.device != inlet->device)) {
       ++stats_.copies;
-      stats_.bytes_copied += lease->bytes;
+      stats_.bytes_copied += lease->bytes();
     }
     latency_.add(wrapping_subtract(now_ns(), sent_ns));
     // If that was a dead publisher's last message, its memory should go with it.

@@ -72,6 +72,7 @@ class WireReader {
     if (!is_text(value)) fail<Malformed>("a text is not UTF-8");
     return value;
   }
+  std::string_view rest() const { return rest_; }
 
  private:
   std::string_view rest_;

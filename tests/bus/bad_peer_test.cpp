@@ -25,11 +25,13 @@ struct Impostor {
     send_packet(socket, write_control(SegmentAdded{0, size}), {fd});
   }
 
-  void send_uint32(std::uint64_t count, std::uint64_t offset) {
+  void send_uint32(std::uint64_t count, std::uint64_t offset, std::uint64_t places = 1,
+                   std::string_view frame_id = "") {
     std::string envelope;
     WireWriter wire(envelope);
-    wire.number(0).number(0).text("").number(1).text("x").number(1).number(32).number(2);
-    wire.number(1).number(count).number(0).number(offset);
+    wire.number(0).number(0).text(frame_id).number(places);
+    for (std::uint64_t place = 0; place < places; ++place) wire.number(0).number(offset);
+    wire.number(1).text("x").number(1).number(32).number(2).number(1).number(count);
     writer.count_offered();
     if (writer.push(0, 0, envelope)) ring_bell(bell.first);
   }
@@ -77,6 +79,23 @@ TEST_F(BadPeers, ATensorMustLieWithinAnAnnouncedSegment) {
   expect_error(sending(1, 2), "misaligned");
   expect_error(sending(std::uint64_t{1} << 62, 0), "overflows");
   expect_error([](Impostor& impostor) { impostor.send_uint32(1, 0); }, "never announced");
+}
+
+TEST_F(BadPeers, ADescriptionThatWasSeenBeforeSparesNoOtherCheck) {
+  const auto expect_refusal = [](std::uint64_t offset, std::uint64_t places,
+                                 std::string_view frame_id, std::string_view cause) {
+    Subscriber subscriber("t");
+    Impostor impostor;
+    impostor.announce(impostor.segment.descriptor().get(), 4096);
+    impostor.send_uint32(1023, 4);
+    EXPECT_EQ(next(subscriber)["x"].size(), 1023);
+    impostor.send_uint32(1023, offset, places, frame_id);
+    EXPECT_TRUE(throws<Error>([&] { next(subscriber); }, {cause}));
+  };
+  expect_refusal(8, 1, "", "ends outside");
+  expect_refusal(2, 1, "", "misaligned");
+  expect_refusal(4, 2, "", "places");
+  expect_refusal(4, 1, "\xFF", "UTF-8");
 }
 
 TEST_F(BadPeers, MemoryThatCouldGiveSigbusIsNotMapped) {

@@ -25,15 +25,26 @@ class HeapSegment final : public Segment {
   int descriptor() const override { return -1; }
 };
 
+class Received final : public Contents {
+  bool is_publishable() const override { return false; }
+  void recycle() noexcept override {}
+};
+
+// One message is used again, as a reader's are, so that what an input leaves behind meets the next.
 void read_message(std::string_view bytes) {
   static std::vector<std::byte> payload(4096);
   static std::vector<std::byte> sink(payload.size());
-  const HeapSegment segment(payload);
+  static const std::shared_ptr<Segment> segment = std::make_shared<HeapSegment>(payload);
+  static Received message;
+  message.segments.clear();
   Envelope envelope;
   envelope.read(bytes);
-  for (const Envelope::Item& item : envelope.items) {
-    const TensorView view = item.view_in(segment);
-    require(view.readonly() && view.dtype().is_valid() && is_text(item.name));
+  envelope.open(message, 0);
+  require(is_text(message.frame_id) && message.names.size() == message.views.size());
+  for (std::size_t i = 0; i < envelope.places.size(); ++i) {
+    envelope.place_next(message, segment);
+    const TensorView& view = message.views[i];
+    require(view.readonly() && view.dtype().is_valid() && is_text(message.names[i]));
     std::memcpy(sink.data(), view.data(), view.nbytes());
   }
 }
