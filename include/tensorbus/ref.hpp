@@ -17,11 +17,22 @@ class TENSORBUS_API Counted {
   Counted& operator=(const Counted&) = delete;
   virtual ~Counted() = default;
 
-  // Relaxed: the caller already has a handle, so there is nothing to order.
-  void retain() noexcept { handles_.fetch_add(1, std::memory_order_relaxed); }
+  // No other thread can reach an object by its first handle or its last, so those two need no
+  // locked instruction.
+
+  // Relaxed: the caller already has a handle, or the object to itself; there is nothing to order.
+  void retain() noexcept {
+    if (handle_count() == 0) return handles_.store(1, std::memory_order_relaxed);
+    handles_.fetch_add(1, std::memory_order_relaxed);
+  }
   // Acquire and release: every handle's use of the object comes before its disposal.
   void release() noexcept {
-    if (handles_.fetch_sub(1, std::memory_order_acq_rel) == 1) dispose();
+    if (handles_.load(std::memory_order_acquire) == 1) {
+      handles_.store(0, std::memory_order_relaxed);
+    } else if (handles_.fetch_sub(1, std::memory_order_acq_rel) != 1) {
+      return;
+    }
+    dispose();
   }
 
   /// Exact only while no other thread can add or drop a handle.

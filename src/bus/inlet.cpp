@@ -139,8 +139,8 @@ Ref<Lease> Inlet::take(const Stream& stream, std::int64_t& sent_ns) {
     Ref<Lease> lease = new_lease();
     unpack(*lease, stream);
     lease->ticket = in_hand_->ticket;
-    held_.fetch_add(1, relaxed);
-    held_bytes_.fetch_add(lease->slot_bytes(), relaxed);
+    held_.raise(1);
+    held_bytes_.raise(lease->slot_bytes());
     last_bytes_.store(lease->slot_bytes(), relaxed);
     sent_ns = in_hand_->sent_ns;
     in_hand_.reset();
@@ -153,8 +153,9 @@ Ref<Lease> Inlet::take(const Stream& stream, std::int64_t& sent_ns) {
 
 void Inlet::discard() {
   if (!take_in_hand()) return;
-  give_back(std::exchange(in_hand_, std::nullopt)->ticket);
   ++discarded_;
+  const std::lock_guard lock(return_mutex_);
+  ring_.give_back(std::exchange(in_hand_, std::nullopt)->ticket);
 }
 
 void Inlet::set_state(ReaderState state) {
@@ -178,7 +179,7 @@ void Inlet::request_wakeup() {
 // A loop holds one message while it receives the next, so two are allowed past the quarter; but not
 // if that would leave the publisher no room for a third, unless it is to wait for us anyway.
 bool Inlet::is_at_quota() const {
-  const std::size_t held = held_.load(relaxed);
+  const std::size_t held = held_.level();
   if (held >= 2 && held_bytes() >= hello_.pool_limit / 4) return true;
   return held >= 1 && !is_lossless_ &&
          held_bytes() + 2 * last_bytes_.load(relaxed) > hello_.pool_limit;
@@ -192,16 +193,12 @@ Ref<Lease> Inlet::new_lease() {
   return lease;
 }
 
-void Inlet::give_back(Ticket ticket) {
-  const std::lock_guard lock(return_mutex_);
-  ring_.give_back(ticket);
-}
-
 void Inlet::take_back(Lease* lease) noexcept {
   if (lease->ticket) {
-    give_back(*lease->ticket);
-    held_.fetch_sub(1, relaxed);
-    held_bytes_.fetch_sub(lease->slot_bytes(), relaxed);
+    const std::lock_guard lock(return_mutex_);
+    ring_.give_back(*lease->ticket);
+    held_.lower(1);
+    held_bytes_.lower(lease->slot_bytes());
   }
   spares_.put_back(lease);
   // Release: a take that sees the lower count comes after the ticket's return, so the publisher

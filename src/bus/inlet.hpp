@@ -8,6 +8,7 @@
 #include "bus/channel.hpp"
 #include "bus/control.hpp"
 #include "bus/envelope.hpp"
+#include "bus/gauge.hpp"
 #include "bus/lease.hpp"
 #include "bus/socket.hpp"
 
@@ -62,7 +63,7 @@ class Inlet : public std::enable_shared_from_this<Inlet> {
 
   /// Whether the subscriber holds its share of the publisher's memory. Any thread may ask.
   bool is_at_quota() const;
-  std::size_t held_bytes() const { return held_bytes_.load(std::memory_order_relaxed); }
+  std::size_t held_bytes() const { return held_bytes_.level(); }
 
   Ref<Lease> new_lease();
   void take_back(Lease* lease) noexcept;
@@ -78,7 +79,6 @@ class Inlet : public std::enable_shared_from_this<Inlet> {
   bool knows_all_segments() const;
   const std::shared_ptr<Segment>& mapped(Announced& announced);
   void unpack(Lease& lease, const Stream& stream);
-  void give_back(Ticket ticket);
 
   Descriptor socket_;
   Descriptor bell_;
@@ -100,8 +100,8 @@ class Inlet : public std::enable_shared_from_this<Inlet> {
   std::mutex return_mutex_;
   Spares<Lease> spares_;
   const std::shared_ptr<HeldCount> subscriber_held_;
-  HeldCount held_{0};
-  HeldCount held_bytes_{0};
+  Gauge held_;  // Lowered under `return_mutex_`, as is the next.
+  Gauge held_bytes_;
   HeldCount last_bytes_{0};
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -10,21 +11,29 @@ namespace tensorbus::detail {
 template <class T>
 class Spares {
  public:
+  ~Spares() { delete latest_.load(); }
+
   T* take() {
+    if (T* object = latest_.exchange(nullptr)) return object;
     const std::lock_guard lock(mutex_);
-    if (spare_.empty()) return new T;
-    T* object = spare_.back().release();
-    spare_.pop_back();
+    if (earlier_.empty()) return new T;
+    T* object = earlier_.back().release();
+    earlier_.pop_back();
     return object;
   }
   void put_back(T* object) {
+    T* displaced = latest_.exchange(object);
+    if (!displaced) return;
     const std::lock_guard lock(mutex_);
-    spare_.emplace_back(object);
+    earlier_.emplace_back(displaced);
   }
 
  private:
+  // Mostly one comes back for each that is taken, and then the lock is not needed. Sequentially
+  // consistent, which carries the object from one thread to the next.
+  std::atomic<T*> latest_{nullptr};
   std::mutex mutex_;
-  std::vector<std::unique_ptr<T>> spare_;
+  std::vector<std::unique_ptr<T>> earlier_;
 };
 
 }  // namespace tensorbus::detail
