@@ -23,11 +23,13 @@ add_library(tensorbus_planner STATIC EXCLUDE_FROM_ALL
   planner/operators/indexing.cpp
   planner/operators/matrix.cpp
   planner/operators/norm.cpp
+  planner/operators/ranking.cpp
   planner/operators/recurrent.cpp
   planner/operators/reduction.cpp
   planner/operators/resize.cpp
   planner/operators/sampling.cpp
   planner/operators/shape.cpp
+  planner/operators/transposed_convolution.cpp
   planner/operators/window.cpp
   planner/partition.cpp
   planner/passes/addends.cpp

@@ -62,7 +62,8 @@ void Description::describe(std::span<const Wanted> tensors) {
   for (const Wanted& tensor : tensors) add(tensor.name, *tensor.shape, tensor.dtype);
   WireWriter wire(encoded_);
   wire.number(tensors.size());
-  for (const Wanted& tensor : tensors) write_type(wire.text(tensor.name), tensor.dtype, *tensor.shape);
+  for (const Wanted& tensor : tensors)
+    write_type(wire.text(tensor.name), tensor.dtype, *tensor.shape);
 }
 
 void Description::read(std::string_view bytes) {

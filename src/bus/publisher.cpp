@@ -49,9 +49,9 @@ Ref<Parcel> open(PublisherCore& core, std::span<const Wanted> tensors, const Sen
 
 Wanted to_send(std::string_view name, const Tensor& tensor, Device device) {
   const TrackedStorage* storage = TrackedStorage::of(tensor);
-  const bool goes_as_it_is = storage && storage->is_publishable() && tensor.device() == device &&
-                             tensor.is_contiguous() && detail::is_aligned(tensor.data(), tensor.dtype()) &&
-                             storage->segment_at(tensor.data());
+  const bool goes_as_it_is =
+      storage && storage->is_publishable() && tensor.device() == device && tensor.is_contiguous() &&
+      detail::is_aligned(tensor.data(), tensor.dtype()) && storage->segment_at(tensor.data());
   return {name, &tensor.shape(), tensor.dtype(), goes_as_it_is ? &tensor : nullptr};
 }
 

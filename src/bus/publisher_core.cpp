@@ -148,8 +148,7 @@ bool PublisherCore::try_complete(Parcel* parcel) noexcept {
   return true;
 }
 
-void PublisherCore::publish(Parcel& parcel, std::size_t bytes_copied,
-                            Deadline& deadline) {
+void PublisherCore::publish(Parcel& parcel, std::size_t bytes_copied, Deadline& deadline) {
   Ref<Parcel> host_copy;
   Lock lock(mutex_);
   wait_for_room(lock, deadline);
@@ -176,7 +175,8 @@ void PublisherCore::publish(Parcel& parcel, std::size_t bytes_copied,
   if (!parcel.has_stamp) parcel.stamp_ns = parcel.sent_ns;
   if (host_copy) download(parcel, host_copy);
   dispatch(parcel);
-  for (const auto& outlet : outlets_) outlet->offer(outlet->wants_host_copy() ? host_copy.get() : &parcel);
+  for (const auto& outlet : outlets_)
+    outlet->offer(outlet->wants_host_copy() ? host_copy.get() : &parcel);
 
   // After the hand-off and not before the next loan, which takes its cache misses out of the
   // latency at the price of one more slot.

@@ -164,6 +164,70 @@ def test_a_recurrent_layer_agrees_with_the_cpu(operator, gates, attributes, dire
     assert_agrees(Session(b.model(*results)), b.model(*results), b.feeds)
 
 
+@pytest.mark.parametrize(
+    ("shape", "axis", "k"),
+    [
+        ((1, 8400), 1, 30),
+        ((300_007,), 0, 17),
+        ((3, 2111, 2), 1, 1),
+        ((700, 130), -1, 8),
+        ((5, 3, 4), 0, 5),
+        ((0, 9), 1, 2),
+    ],
+)
+@pytest.mark.parametrize(
+    ("kind", "largest"), [("distinct", 0), ("tied", 1), ("sorted", 1), ("integers", 0)]
+)
+def test_top_k_is_that_of_a_stable_sort(shape, axis, k, largest, kind):
+    b = Builder()
+    x = b.values(*shape)
+    if kind == "sorted":  # All the best are in the last group, which is not full.
+        x = numpy.sort(x, axis) * (1 if largest else -1)
+    elif kind != "distinct":
+        x = numpy.floor(x * 2).astype(numpy.float32 if kind == "tied" else numpy.int64)
+    results = b.TopK(b.input(values=x), [k], axis=axis, largest=largest, outputs=2)
+    values, indices = Session(b.model(*results)).run(None, b.feeds)
+    expected = numpy.argsort(-x if largest else x, axis, kind="stable").take(range(k), axis)
+    numpy.testing.assert_array_equal(indices, expected, strict=True)
+    numpy.testing.assert_array_equal(values, numpy.take_along_axis(x, expected, axis), strict=True)
+
+
+@pytest.mark.long
+@pytest.mark.timeout(600)
+def test_top_k_takes_more_pairs_than_one_step_can_count():
+    b = Builder()
+    model = b.model(b.TopK(b.input(130, 4096), [2048], outputs=2)[1])
+    assert_agrees(Session(model), model, b.feeds)
+
+
+def test_top_k_takes_no_position_twice_where_all_else_is_infinite():
+    b = Builder()
+    x = numpy.full(5003, -numpy.inf, numpy.float32)
+    x[[-1, 7]] = 1, numpy.nan
+    [got] = Session(b.model(b.TopK(b.input(values=x), [4], outputs=2)[1])).run(None, b.feeds)
+    assert list(got) == [7, 5002, 0, 1]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_transposed_convolution_of_volumes_agrees_with_the_cpu(seed):
+    b = Builder(seed)
+    kernel, strides, dilations = b.random.integers(1, [[4], [4], [3]], (3, 3))
+    groups = 1 + seed % 2
+    model = b.model(
+        b.ConvTranspose(
+            b.input(2, 4, 3 + seed % 3, 4, 3),
+            b.values(4, 3, *kernel),
+            *[b.values(3 * groups)] * (seed % 4 > 0),
+            group=groups,
+            strides=strides,
+            dilations=dilations,
+            pads=b.random.integers(2, size=6),
+            output_padding=b.random.integers(strides),
+        )
+    )
+    assert_agrees(Session(model), model, b.feeds)
+
+
 @pytest.mark.parametrize("constant", [False, True])
 def test_a_cast_to_float16_rounds_as_numpy_does(constant):
     halves = numpy.arange(2**16, dtype=numpy.uint16).view(numpy.float16).astype(numpy.float32)
@@ -226,9 +290,7 @@ DECLINED = {
     "depend on more than shapes": lambda b: b.Reshape(
         b.input(6), b.input(values=numpy.int64([2, 3]))
     ),
-    "1 to 2 spatial axes": lambda b: b.ConvTranspose(
-        b.input(1, 1, 3, 3, 3), b.values(1, 1, 2, 2, 2)
-    ),
+    "1 to 3 spatial axes": lambda b: b.Conv(b.input(1, 1, *[3] * 4), b.values(1, 1, *[2] * 4)),
     "its output 'maxpool0_1'": lambda b: b.MaxPool(b.input(1, 1, 4), kernel_shape=[2], outputs=2)[
         1
     ],
@@ -239,7 +301,7 @@ DECLINED = {
         hidden_size=4,
         activation_alpha=[1.0],
     ),
-    "its input's shape is not fixed": lambda b: b.TopK(b.input(9), [2], outputs=2)[0],
+    "a constant K of at most 2048": lambda b: b.TopK(b.input(3000), [2049], outputs=2)[0],
     "more than 8 dimensions": lambda b: b.Relu(b.input(*[2] * 9)),
     "not supported for float64": lambda b: b.MatMul(x := b.input(values=numpy.ones((2, 2))), x),
 }

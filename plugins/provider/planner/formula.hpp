@@ -66,6 +66,7 @@ inline Formula apply(Op op, const Formula& a, const Formula& b) { return {op, {a
 inline Formula less(const Formula& a, const Formula& b) { return {Op::less, {a, b}}; }
 inline Formula equal(const Formula& a, const Formula& b) { return {Op::equal, {a, b}}; }
 inline Formula both(const Formula& a, const Formula& b) { return {Op::both, {a, b}}; }
+inline Formula as_real(const Formula& a) { return is_float(a.type()) ? a : a.cast(DType::float64); }
 inline Formula is_nan(const Formula& a) { return {Op::not_equal, {a, a}}; }
 inline Formula where(const Formula& condition, const Formula& a, const Formula& b) {
   return {Op::select, {condition, a, b}};

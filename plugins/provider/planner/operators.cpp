@@ -65,8 +65,8 @@ std::span<const Operator> all_operators() {
     for (const auto section :
          {activation_operators, arithmetic_operators, attention_operators, convolution_operators,
           generator_operators, indexing_operators, matrix_operators, norm_operators,
-          recurrent_operators, reduction_operators, resize_operators, sampling_operators,
-          shape_operators, window_operators}) {
+          ranking_operators, recurrent_operators, reduction_operators, resize_operators,
+          sampling_operators, shape_operators, window_operators}) {
       std::ranges::move(section(), std::back_inserter(all));
     }
     std::ranges::sort(all, {}, &Operator::type);

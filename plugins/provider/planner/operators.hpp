@@ -87,6 +87,7 @@ std::vector<Operator> generator_operators();
 std::vector<Operator> indexing_operators();
 std::vector<Operator> matrix_operators();
 std::vector<Operator> norm_operators();
+std::vector<Operator> ranking_operators();
 std::vector<Operator> recurrent_operators();
 std::vector<Operator> reduction_operators();
 std::vector<Operator> resize_operators();

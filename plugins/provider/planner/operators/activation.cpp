@@ -7,14 +7,9 @@ namespace tensorbus::provider {
 namespace {
 
 /// Integers are converted for it, as a few early forms allow them.
-Formula real_input(const Lowering& n) {
-  const Formula x = n.inputs[0];
-  return is_float(x.type()) ? x : x.cast(DType::float64);
-}
-
 template <Op Which>
 Tensor of_reals(Lowering& n) {
-  return n.compute(apply(Which, real_input(n)));
+  return n.compute(apply(Which, as_real(n.inputs[0])));
 }
 
 template <Op Which>
@@ -91,7 +86,7 @@ Formula infinite(const Formula& x, const Node& node) {
 Formula complement(const Formula& x, const Node&) { return apply(Op::bit_xor, x, -1); }
 
 Tensor shrink(Lowering& n) {
-  const Formula x = real_input(n);
+  const Formula x = as_real(n.inputs[0]);
   const float bias = n.node.attribute("bias", 0.0F);
   const float limit = n.node.attribute("lambd", 0.5F);
   return n.compute(where(less(x, -limit), x + bias, where(less(limit, x), x - bias, 0)));

@@ -9,8 +9,6 @@ namespace {
 /// Each keeps the reduced axes, with one element.
 using Reducer = Tensor (*)(Lowering&, const Tensor& x, const Dims& axes);
 
-Formula as_real(const Formula& x) { return is_float(x.type()) ? x : x.cast(DType::float64); }
-
 template <Reduction Which>
 Tensor plain(Lowering& n, const Tensor& x, const Dims& axes) {
   if (Which == Reduction::mean) return n.builder.reduce(Which, as_real(x), axes);
@@ -125,43 +123,6 @@ Tensor cumulative(Lowering& n) {
   return reverse ? y.flipped(axis) : y;
 }
 
-/// An element's place in the order is the number of those that beat it. On a GPU that is quick for
-/// the sizes which `check_top_k` admits.
-Tensor top_k(Lowering& n) {
-  Builder& builder = n.builder;
-  const std::size_t axis = n.axis(-1);
-  Dims shape = n.inputs[0].shape;
-  const std::int64_t size = shape[axis];
-  const std::int64_t k = shape[axis] = n.integer("k", 1, 0);
-  if (k < 0 || k > size) refuse("there are no top ", k, " among ", size);
-  const Tensor x = around_axis(builder, n.inputs[0], axis);
-  // NaN counts as the largest.
-  const auto key = [](const Formula& value) {
-    return is_float(value.type()) ? where(is_nan(value), HUGE_VAL, value) : value;
-  };
-  const Formula own = key(x);
-  const Formula other = key(x.permuted({0, 3, 2, 1}));
-  const Tensor others = builder.coordinates(size, 3, 4);
-  const Formula beats = where(equal(own, other), less(others, builder.coordinates(size, 1, 4)),
-                              n.node.flag("largest", true) ? less(own, other) : less(other, own));
-  const Tensor places = builder.reduce(Reduction::sum, beats.cast(DType::int32), {3});
-  const Formula is_placed = equal(places.permuted({0, 3, 2, 1}), builder.coordinates(k, 1, 4));
-  const Tensor indices = builder.reduce(Reduction::max, where(is_placed, others, 0), {3});
-  n.more = {builder.reshape(indices, shape)};
-  const Formula values = Formula::fetch(x.held(1, k), indices * static_cast<double>(x.strides[1]));
-  return builder.reshape(builder.store(values, x.dtype), shape);
-}
-
-std::string check_top_k(const Graph& graph, const Node& node) {
-  const Dims shape = graph.values[node.inputs[0]].shape.value_or(Dims{-1});
-  if (shape.empty() || std::ranges::min(shape) < 0) return "its input's shape is not fixed";
-  const std::int64_t axis =
-      std::clamp(node.integer("axis", -1), -std::ssize(shape), std::ssize(shape) - 1);
-  auto pairs = static_cast<double>(shape[resolve_axis(axis, shape.size())]);
-  for (const std::int64_t extent : shape) pairs *= static_cast<double>(extent);
-  return pairs <= 1 << 30 ? "" : "its input is too large";
-}
-
 }  // namespace
 
 std::vector<Operator> reduction_operators() {
@@ -188,15 +149,6 @@ std::vector<Operator> reduction_operators() {
       {"ReduceProd", 1, anything, axes, over_axes<plain<product>>, second_known},
       {"ReduceSum", 1, anything, axes, over_axes<plain<sum>>, second_known},
       {"ReduceSumSquare", 1, anything, axes, over_axes<sum_of_squares>, second_known},
-      {"TopK",
-       1,
-       anything,
-       {"axis", "k", "largest", "sorted"},
-       top_k,
-       {.known = {1},
-        .outputs = 2,
-        .check = check_top_k,
-        .limits = "a fixed input shape, whose elements times the axis's are at most 2^30"}},
   };
 }
 

@@ -86,9 +86,7 @@ std::string check_window(const Graph& graph, const Node& node) {
   std::size_t axes = node.attribute("kernel_shape", Dims{}).size();
   if (axes == 0 && node.has_input(1))
     axes = graph.values[node.inputs[1]].shape.value_or(Dims(2)).size() - 2;
-  const std::size_t most = node.type == "ConvTranspose" ? 2 : 3;
-  if (axes < 1 || axes > most)
-    return detail::concat("it is supported only for a known 1 to ", most, " spatial axes");
+  if (axes < 1 || axes > 3) return "it is supported only for a known 1 to 3 spatial axes";
   for (const std::string_view key :
        {"kernel_shape", "strides", "dilations", "pads", "output_padding"}) {
     const std::int64_t least = key.find("pad") != std::string_view::npos ? 0 : 1;
