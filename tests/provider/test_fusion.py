@@ -79,6 +79,13 @@ def test_attention_is_one_step_between_two_products(steps_of, spelling):
     assert steps == ["Copy", "MatMul", "Attention", "MatMul", "Copy"]
 
 
+@pytest.mark.parametrize(("last", "step"), [(0, "Attention"), (-5, "Attention+mask")])
+def test_a_mask_of_zeros_is_left_out(steps_of, last, step):
+    b = Builder()
+    mask = f32([0, 0, 0, 0, 0, last])
+    assert step in steps_of(b, attend(b, lambda b, q, k: b.Softmax(b.Add(b.MatMul(q, k), mask))))
+
+
 def test_scores_that_are_capped_are_not_taken_for_plain_attention(steps_of):
     b = Builder()
     steps = steps_of(b, attend(b, lambda b, q, k: b.Softmax(b.Tanh(b.MatMul(q, k)))))
@@ -143,3 +150,25 @@ def test_channels_are_split_and_joined_in_place(steps_of):
     more = b.Add(b.Relu(convolve(b, halves[1], 8, 8)), halves[1])
     steps = steps_of(b, convolve(b, b.Concat(*halves, more, axis=1), 24, 8))
     assert [step.split("+")[0] for step in steps] == ["Copy", *["Convolution"] * 3, "Copy"]
+
+
+def test_a_dense_block_grows_in_place(steps_of):
+    b = Builder()
+    features = [convolve(b, b.input(2, 8, 5, 5), 8, 8)]
+    while len(features) < 6:
+        features.append(convolve(b, b.Concat(*features, axis=1), 8 * len(features), 8))
+    assert steps_of(b, features[-1]) == ["Copy", *["Convolution+bias"] * 6, "Copy"]
+
+
+def test_concatenations_that_only_start_alike_stay_apart(steps_of):
+    b = Builder()
+    x, y, z = (b.Sin(b.input(3, 3)) for _ in range(3))
+    orders = [
+        (0, x, y),
+        (1, x, y, z),
+        (1, x, z, y),
+        (1, x, z),
+        (1, x, z),
+        (1, x, b.Transpose(z), y),
+    ]
+    steps_of(b, *(b.Concat(*parts, axis=axis) for axis, *parts in orders))

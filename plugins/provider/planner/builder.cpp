@@ -186,6 +186,18 @@ Tensor Builder::join(const std::vector<Tensor>& parts, std::size_t axis, DType d
   return add(whole, std::move(copies));
 }
 
+Tensor Builder::concatenate(const std::vector<Tensor>& parts, std::size_t axis, DType dtype) {
+  Concatenation& latest = concatenations_[parts.at(0).buffer];
+  std::vector<Tensor> pieces = parts;
+  const auto [unmatched, rest] = std::ranges::mismatch(latest.parts, pieces, &Tensor::is_same_view);
+  if (!latest.parts.empty() && unmatched == latest.parts.end() && latest.axis == axis &&
+      latest.whole.dtype == dtype) {
+    pieces.insert(pieces.erase(pieces.begin(), rest), latest.whole);
+  }
+  latest = {parts, axis, join(pieces, axis, dtype)};
+  return latest.whole;
+}
+
 Dims Builder::order_among(const std::vector<Tensor>& tensors, const Dims& shape) const {
   // Taking an earlier step's layout keeps a network channels last from end to end.
   const auto leader = std::ranges::find_if(tensors, [&](const Tensor& tensor) {

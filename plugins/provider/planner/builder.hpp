@@ -74,6 +74,9 @@ class Builder {
   Tensor reshape(const Tensor& tensor, const Dims& shape, const Dims& order = {});
   /// The parts one after the other along `axis`.
   Tensor join(const std::vector<Tensor>& parts, std::size_t axis, DType dtype);
+  /// The same while nodes are lowered. If the parts start with those of an earlier call, as in a
+  /// dense block, it builds on that one's result, which can then be a slice of this one's.
+  Tensor concatenate(const std::vector<Tensor>& parts, std::size_t axis, DType dtype);
   /// The order of the first tensor that a step made and that has `shape`, or else row-major.
   Dims order_among(const std::vector<Tensor>& tensors, const Dims& shape) const;
 
@@ -85,10 +88,17 @@ class Builder {
   template <class T>
   std::vector<T> read(const Tensor& tensor) const;
 
+  struct Concatenation {
+    std::vector<Tensor> parts;
+    std::size_t axis;
+    Tensor whole;
+  };
+
   DType precision_;
   Flow::Position cursor_ = flow.end();
   std::string name_;
   std::unordered_map<std::uint64_t, int> constants_;
+  std::unordered_map<int, Concatenation> concatenations_;  // the latest, by its first part's buffer
 };
 
 }  // namespace tensorbus::provider

@@ -120,8 +120,8 @@ Tensor concat(Lowering& n) {
   }
   const bool same =
       std::ranges::count(n.inputs, first.dtype, &Tensor::dtype) == std::ssize(n.inputs);
-  return n.builder.join(n.inputs, axis,
-                        same ? first.dtype : (narrow ? n.storage() : DType::float32));
+  return n.builder.concatenate(n.inputs, axis,
+                               same ? first.dtype : (narrow ? n.storage() : DType::float32));
 }
 
 Tensor split(Lowering& n) {

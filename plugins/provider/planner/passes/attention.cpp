@@ -146,6 +146,12 @@ std::optional<Match> match(const Builder& builder, const Step& second) {
   return std::nullopt;
 }
 
+/// Exporters write such a mask where the model was given none.
+bool is_all_zeros(const Builder& builder, const Tensor& mask) {
+  return builder.is_constant(mask) &&
+         std::ranges::all_of(builder.read_reals(mask.without_repeats()), std::logical_not{});
+}
+
 void fuse(Builder& builder, Position at, const Match& found) {
   const auto& [batch, m, n, d, alpha, addends] = std::get<MatMul>(found.first->work);
   // Batch and heads are apart in one of the three, if only in the mask.
@@ -167,9 +173,10 @@ void fuse(Builder& builder, Position at, const Match& found) {
   if (const std::optional<Formula>& mask = found.logits.mask) {
     const Tensor values =
         mask->op() == Op::input ? mask->tensor() : builder.store(*mask, DType::float32);
-    step.inputs.push_back(by_head(values.broadcast_to(found.softmax->output.shape), m, n));
+    if (!is_all_zeros(builder, values))
+      step.inputs.push_back(by_head(values.broadcast_to(found.softmax->output.shape), m, n));
   }
-  step.work = Attention{static_cast<float>(scale), found.logits.mask.has_value(), found.is_guarded};
+  step.work = Attention{static_cast<float>(scale), step.inputs.size() > 3, found.is_guarded};
   builder.flow.replace(at, std::move(step));
 }
 
