@@ -3,6 +3,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -168,7 +169,11 @@ void forbid_system_calls() {
 }
 
 TEST_F(Waiting, ASteadyHandOffNeitherAllocatesNorCallsTheKernel) {
-  const auto play = [](const char* from, const char* to) {
+  using Count = std::atomic<int>;
+  void* shared =
+      mmap(nullptr, sizeof(Count), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  auto* finished = new (shared) Count(0);
+  const auto play = [&](const char* from, const char* to) {
     Subscriber subscriber(from, {.spin = patiently});
     Publisher publisher(to);
     ASSERT_TRUE(publisher.wait_for_subscribers(1, patiently));
@@ -192,12 +197,16 @@ TEST_F(Waiting, ASteadyHandOffNeitherAllocatesNorCallsTheKernel) {
       publisher.loan(specs, options).publish();
       next(subscriber).at(1);
     }
+    // A peer's end is no steady state: the other would close its link.
+    const auto end = std::chrono::steady_clock::now() + patiently;
+    for (++*finished; *finished < 2 && std::chrono::steady_clock::now() < end;) continue;
     _exit(allocations == 0 ? 0 : 2);
   };
   Child first([&](const Line&) { play("ping", "pong"); });
   Child second([&](const Line&) { play("pong", "ping"); });
   EXPECT_EQ(first.wait(), 0);
   EXPECT_EQ(second.wait(), 0);
+  munmap(shared, sizeof(Count));
 }
 #endif
 
