@@ -93,6 +93,9 @@ CASES = {
     "the best with ties": lambda b: b.TopK(
         b.Floor(b.input(3, 50, 2, fixed=True)), [9], axis=1, outputs=2
     )[1],
+    "as many of the best as there are": lambda b: b.TopK(
+        x := b.input(8400, fixed=True), b.Min(b.Shape(x), [30]), outputs=2
+    )[1],
     "a long running sum": lambda b: b.CumSum(b.input(2, 70000), 1, exclusive=1),
     "a slice assigned": lambda b: b.ScatterND(
         b.Transpose(b.input(3, 4, 5)), [[4], [-4]], b.Transpose(b.input(3, 4, 2))
@@ -301,7 +304,7 @@ DECLINED = {
         hidden_size=4,
         activation_alpha=[1.0],
     ),
-    "a constant K of at most 2048": lambda b: b.TopK(b.input(3000), [2049], outputs=2)[0],
+    "a constant K of at most 8192": lambda b: b.TopK(b.input(9000), [8193], outputs=2)[0],
     "more than 8 dimensions": lambda b: b.Relu(b.input(*[2] * 9)),
     "not supported for float64": lambda b: b.MatMul(x := b.input(values=numpy.ones((2, 2))), x),
 }

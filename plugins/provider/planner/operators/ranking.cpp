@@ -10,8 +10,8 @@ namespace {
 
 /// A GPU compares this many pairs in about the time that a launch takes.
 constexpr std::int64_t few_pairs = 1 << 22;
-/// The most elements of a row that are all compared with each other.
-constexpr std::int64_t most_rivals = 8192;
+/// The most elements of a row that are all compared with each other: their pairs number 2^30.
+constexpr std::int64_t most_rivals = 32768;
 /// Up to this many times k, dropping groups first would save nothing.
 constexpr std::int64_t fewest_per_winner = 4;
 
@@ -145,7 +145,7 @@ std::vector<Operator> ranking_operators() {
        {.known = {1},
         .outputs = 2,
         .check = check_top_k,
-        .limits = "a constant `K` of at most 2,048, or a fixed axis of at most 8,192"}},
+        .limits = "a constant `K` of at most 8,192, or a fixed axis of at most 32,768"}},
   };
 }
 
