@@ -12,7 +12,8 @@ std::size_t envelope_cost(const Wanted& tensor) {
   return tensor.name.size() + tensor.shape->size() + 40;
 }
 
-void check_tensors(std::span<const Wanted> tensors) {
+/// Returns their cost.
+std::size_t check_tensors(std::span<const Wanted> tensors) {
   std::size_t cost = 0;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     const Wanted& tensor = tensors[i];
@@ -28,6 +29,7 @@ void check_tensors(std::span<const Wanted> tensors) {
     fail<ArgumentError>("the names and shapes of a message may take at most ",
                         limits::description_bytes, " bytes, not ", cost);
   }
+  return cost;
 }
 
 void write_type(WireWriter& wire, DType dtype, const Dims& shape) {
@@ -57,13 +59,23 @@ Dims read_shape(WireReader& wire) {
 
 void Description::describe(std::span<const Wanted> tensors) {
   if (matches(tensors)) return;
-  check_tensors(tensors);
+  const std::size_t cost = check_tensors(tensors);
   start_over(tensors.size());
+  encoded_.reserve(cost);  // So that it cannot be left half written.
   for (const Wanted& tensor : tensors) add(tensor.name, *tensor.shape, tensor.dtype);
   WireWriter wire(encoded_);
   wire.number(tensors.size());
   for (const Wanted& tensor : tensors)
     write_type(wire.text(tensor.name), tensor.dtype, *tensor.shape);
+}
+
+void Description::describe_like(const Description& other) {
+  if (encoded_ == other.encoded_) return;
+  start_over(other.views.size());
+  for (std::size_t i = 0; i < other.views.size(); ++i) {
+    add(other.names[i], other.views[i].shape(), other.views[i].dtype());
+  }
+  encoded_ = other.encoded_;
 }
 
 void Description::read(std::string_view bytes) {

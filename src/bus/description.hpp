@@ -24,6 +24,7 @@ class Description {
  public:
   /// With writable views. Throws `ArgumentError`.
   void describe(std::span<const Wanted> tensors);
+  void describe_like(const Description& other);
   /// From a peer's `encoded`, with read-only views. Throws `Malformed`.
   void read(std::string_view bytes);
 

@@ -79,7 +79,7 @@ bool PublisherCore::needs_host_copy() const {
 template <class Acquire>
 Ref<Parcel> PublisherCore::open_host_copy(const Parcel& original, Acquire acquire_slot) {
   Ref<Parcel> host_copy = Parcel::make(spares_);
-  static_cast<Description&>(*host_copy) = original;
+  host_copy->describe_like(original);
   for (const TensorView& source : original.views) {
     Ref<Slot> slot = acquire_slot(source.nbytes());
     if (!slot) return {};

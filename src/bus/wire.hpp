@@ -15,7 +15,7 @@
 namespace tensorbus::detail {
 
 /// Goes up with any change to the rings, the packets or the names of the sockets.
-inline constexpr std::uint64_t protocol_version = 1;
+inline constexpr std::uint64_t protocol_version = 2;
 
 /// A peer wrote something that breaks the protocol.
 class Malformed : public Error {

@@ -43,7 +43,6 @@ void TrackedStorage::join_stream(const Stream& stream) {
 }
 
 void TrackedStorage::freeze() {
-  if (!has_met_streams_.load(std::memory_order_relaxed)) return set_frozen(true);
   const std::lock_guard lock(mutex_);
   if (frozen()) return;
   for (const Stream& stream : streams_) {

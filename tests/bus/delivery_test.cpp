@@ -157,6 +157,38 @@ TEST_F(Deliveries, AMessageThatWaitedASecondIsWhole) {
   EXPECT_TRUE(is_frame(next(subscriber).tensor(), 3));
 }
 
+TEST_F(Deliveries, ARecycledMessageKeepsNothingOfOneThatWasNearlyAlike) {
+  const std::vector<std::vector<TensorSpec>> kinds{
+      {{"a", {2, 3}, dtypes::uint32}},
+      {{"b", {2, 3}, dtypes::uint32}},
+      {{"a", {3, 2}, dtypes::uint32}},
+      {{"a", {2, 3, 1}, dtypes::uint32}},
+      {{"a", {2, 3}, dtypes::int32}},
+      {{"a", {2, 3}, dtypes::uint32}, {"b", {2, 3}, dtypes::uint32}}};
+  const std::vector<TensorSpec> refused{kinds[1][0], {"a", {-1}, dtypes::uint32}};
+  Publisher publisher("t");
+  Subscriber subscriber("t");
+  for (std::uint32_t i = 0; i < 500; ++i) {
+    const std::vector<TensorSpec>& specs = kinds[frame_word(i * i, 0) / 1000 % kinds.size()];
+    if (i % 7 == 0) {
+      EXPECT_TRUE(throws<ArgumentError>([&] { publisher.loan(refused); }));
+    }
+    const std::string_view frame_id = i % 5 == 0 ? "cam0" : "";
+    Loan loan = publisher.loan(specs, {.frame_id = frame_id});
+    fill_frame(loan.at(specs.size() - 1).reinterpret(dtypes::uint32), i);
+    loan.publish();
+
+    const Message message = next(subscriber);
+    EXPECT_EQ(message.frame_id(), frame_id);
+    ASSERT_EQ(message.size(), specs.size());
+    for (const TensorSpec& spec : specs) {
+      EXPECT_EQ(message[spec.name].shape(), spec.shape);
+      EXPECT_EQ(message[spec.name].dtype(), spec.dtype);
+    }
+    ASSERT_TRUE(is_frame(message[specs.back().name].reinterpret(dtypes::uint32), i));
+  }
+}
+
 TEST_F(Deliveries, AnEmptyTensorAfterAFullOneHasItsOwnShapeAndNoData) {
   Child writer([](const Line&) {
     Publisher publisher("t");

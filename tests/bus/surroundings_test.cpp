@@ -176,9 +176,9 @@ TEST_F(Surroundings, ADeletedFolderBreaksNoLinkAndPeersMeetAgain) {
 TEST_F(Surroundings, APeerOfAnotherVersionIsNamedToTheNewcomer) {
   const auto address = detail::BusAddress::from_environment();
   {
-    const auto future = detail::Folder(address).listen("s.2.whatever-comes-then.t");
+    const auto future = detail::Folder(address).listen("s.9.whatever-comes-then.t");
     EXPECT_TRUE(throws<Error>([] { Publisher("t"); },
-                              {"version 2", "version 1", "'t'", std::to_string(getpid())}));
+                              {"version 9", "version 2", "'t'", std::to_string(getpid())}));
     EXPECT_FALSE(topics().at(0).subscribers.at(0).responding);
   }
   EXPECT_EQ(Publisher("t").subscriber_count(), 0U);
