@@ -14,9 +14,14 @@ class Spares {
   ~Spares() { delete latest_.load(); }
 
   T* take() {
+    return take([] { return new T; });
+  }
+  /// Calls `make` if there is none.
+  template <class Make>
+  T* take(Make make) {
     if (T* object = latest_.exchange(nullptr)) return object;
     const std::lock_guard lock(mutex_);
-    if (earlier_.empty()) return new T;
+    if (earlier_.empty()) return make();
     T* object = earlier_.back().release();
     earlier_.pop_back();
     return object;

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "bus/spares.hpp"
 #include "memory/process.hpp"
 #include "serve/foreign_memory.hpp"
 #include "serve/runner.hpp"
@@ -15,7 +16,6 @@ class ModelCore {
       : session(path, options), shapes_(session) {
     if (session.provider.needs_fixed_addresses()) fixed_.emplace(session);
   }
-  ~ModelCore() { delete at_hand_.load(); }
 
   /// Calls `action` with a runner that no other thread has, and the stream to run on.
   template <class Action>
@@ -50,37 +50,24 @@ class ModelCore {
   const Session session;
 
  private:
-  /// A lone thread finds its runner at hand, and takes no lock.
   class Borrowed {
    public:
-    // Acquire and release: a runner passes from one thread to the next with all that it holds.
     explicit Borrowed(ModelCore& core)
-        : core_(core), runner_(core.at_hand_.exchange(nullptr, std::memory_order_acquire)) {
-      if (!runner_) runner_ = core.spare_runner();
-    }
+        : core_(core), runner_(core.runners_.take([&] { return core.new_runner(); })) {}
     Borrowed(const Borrowed&) = delete;
     ~Borrowed() {
       runner_->reset();
-      runner_.reset(core_.at_hand_.exchange(runner_.release(), std::memory_order_acq_rel));
-      if (!runner_) return;
-      const std::lock_guard lock(core_.spares_mutex_);
-      core_.spares_.push_back(std::move(runner_));
+      core_.runners_.put_back(runner_);
     }
     Runner& operator*() const { return *runner_; }
 
    private:
     ModelCore& core_;
-    std::unique_ptr<Runner> runner_;
+    Runner* runner_;
   };
 
-  std::unique_ptr<Runner> spare_runner() {
-    const std::lock_guard lock(spares_mutex_);
-    if (spares_.empty()) {
-      return std::make_unique<Runner>(session, shapes_, fixed_ ? &*fixed_ : nullptr, counts_);
-    }
-    auto runner = std::move(spares_.back());
-    spares_.pop_back();
-    return runner;
+  Runner* new_runner() {
+    return new Runner(session, shapes_, fixed_ ? &*fixed_ : nullptr, counts_);
   }
 
   OutputShapes shapes_;
@@ -88,9 +75,7 @@ class ModelCore {
   std::mutex one_at_a_time_;  // For a provider with one stream, or with fixed buffers.
   CopyCounts counts_;
   std::atomic<std::uint64_t> runs_{0};
-  std::atomic<Runner*> at_hand_{nullptr};
-  std::mutex spares_mutex_;
-  std::vector<std::unique_ptr<Runner>> spares_;
+  Spares<Runner> runners_;
 };
 
 std::vector<NamedTensor> ModelAccess::run(Model& model, std::span<const NamedTensor> inputs,
