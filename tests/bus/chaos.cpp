@@ -1,7 +1,5 @@
 #include "bus/chaos.hpp"
 
-#include <sys/mman.h>
-
 #include <random>
 #include <thread>
 
@@ -153,8 +151,7 @@ class Supervisor {
 
   const ChaosPlan plan_;
   std::mt19937 random_;
-  Ledger& ledger_ = *static_cast<Ledger*>(
-      mmap(nullptr, sizeof(Ledger), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  Ledger& ledger_ = shared_with_children<Ledger>();
   std::array<std::optional<Child>, seats> workers_;
   std::array<bool, seats> is_lossless_{};
   std::size_t lives_ = 0;

@@ -3,7 +3,6 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -169,10 +168,7 @@ void forbid_system_calls() {
 }
 
 TEST_F(Waiting, ASteadyHandOffNeitherAllocatesNorCallsTheKernel) {
-  using Count = std::atomic<int>;
-  void* shared =
-      mmap(nullptr, sizeof(Count), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  auto* finished = new (shared) Count(0);
+  auto& finished = shared_with_children<std::atomic<int>>();
   const auto play = [&](const char* from, const char* to) {
     Subscriber subscriber(from, {.spin = patiently});
     Publisher publisher(to);
@@ -199,14 +195,13 @@ TEST_F(Waiting, ASteadyHandOffNeitherAllocatesNorCallsTheKernel) {
     }
     // A peer's end is no steady state: the other would close its link.
     const auto end = std::chrono::steady_clock::now() + patiently;
-    for (++*finished; *finished < 2 && std::chrono::steady_clock::now() < end;) continue;
+    for (++finished; finished < 2 && std::chrono::steady_clock::now() < end;) continue;
     _exit(allocations == 0 ? 0 : 2);
   };
   Child first([&](const Line&) { play("ping", "pong"); });
   Child second([&](const Line&) { play("pong", "ping"); });
   EXPECT_EQ(first.wait(), 0);
   EXPECT_EQ(second.wait(), 0);
-  munmap(shared, sizeof(Count));
 }
 #endif
 

@@ -1,11 +1,19 @@
 #pragma once
 
+#include <sys/mman.h>
 #include <sys/types.h>
 
 #include <cstdint>
 #include <functional>
 
 namespace tensorbus::testing {
+
+/// A `T` of zeros that later children see too. It lasts as long as the process.
+template <class T>
+T& shared_with_children() {
+  return *static_cast<T*>(
+      mmap(nullptr, sizeof(T), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+}
 
 /// One end of a line between a test and its child, for keeping the two in step.
 class Line {
