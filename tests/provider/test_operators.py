@@ -185,7 +185,7 @@ def test_top_k_is_that_of_a_stable_sort(shape, axis, k, largest, kind):
     b = Builder()
     x = b.values(*shape)
     if kind == "sorted":  # All the best are in the last group, which is not full.
-        x = numpy.sort(x, axis) * (1 if largest else -1)
+        x = numpy.sort(x, axis)
     elif kind != "distinct":
         x = numpy.floor(x * 2).astype(numpy.float32 if kind == "tied" else numpy.int64)
     results = b.TopK(b.input(values=x), [k], axis=axis, largest=largest, outputs=2)
