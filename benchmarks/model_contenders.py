@@ -148,6 +148,18 @@ def replayed(network: Callable[..., Any], inputs: list[Inputs]) -> Contender:
     return run
 
 
+def eager(network: nn.Module, inputs: list[Inputs]) -> Contender:
+    ready = [channels_last(xs) for xs in inputs]
+
+    @torch.no_grad()
+    def run(index: int) -> Tensor:
+        y = first_of(network(*ready[index]))
+        torch.cuda.current_stream().synchronize()
+        return y
+
+    return run
+
+
 def race(contenders: dict[str, Contender]) -> list[Timing]:
     """They take turns, so that a change in the machine's speed falls on all. All must agree."""
     for index in range(BUFFERS):
@@ -168,7 +180,7 @@ def race(contenders: dict[str, Contender]) -> list[Timing]:
 
 
 def speed(name: str, batch: int, cache: str, await_turn: AwaitTurn) -> list[Timing]:
-    """Ours, PyTorch's two, and at batch 1 our variants."""
+    """Ours, PyTorch's ways, and at batch 1 our variants."""
     network = built(name)
     inputs = input_sets(name, batch)
     model = exported(network, inputs[0])
@@ -188,6 +200,8 @@ def speed(name: str, batch: int, cache: str, await_turn: AwaitTurn) -> list[Timi
     except RuntimeError as error:  # Some releases of transformers read the mask on the host.
         torch.cuda.set_stream(torch.cuda.default_stream())
         print(f"  PyTorch cannot capture it without compiling: {str(error).splitlines()[0]}")
+    if (name, batch) == ("resnet50", 1):
+        contenders["PyTorch, eager"] = eager(peer, inputs)
     return race(contenders)
 
 

@@ -81,8 +81,8 @@ std::string compile(const std::string& source, int capability) {
                                                                             nvrtcDestroyProgram);
   const int architecture = architecture_for(capability);
   const bool is_native = architecture == capability;
-  const std::string target =
-      (is_native ? "-arch=sm_" : "-arch=compute_") + std::to_string(architecture);
+  std::string target = (is_native ? "-arch=sm_" : "-arch=compute_") + std::to_string(architecture);
+  if (has_warp_groups(capability)) target += 'a';
   std::vector<const char*> options(fixed_options.begin(), fixed_options.end());
   options.push_back(target.c_str());
   // From release 13 on it would keep a second cache of its own, in the user's home folder.

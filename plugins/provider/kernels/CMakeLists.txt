@@ -19,6 +19,7 @@ add_library(tensorbus_kernels STATIC EXCLUDE_FROM_ALL
   products.cpp
   rows.cpp
   tiles.cpp
+  tiling.cpp
   writer.cpp)
 # It only joins strings.
 target_compile_options(tensorbus_kernels PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -37,10 +37,12 @@ bool Problem::is_bound(std::size_t slot) const {
 
 std::string Kernel::source() const {
   const std::string count = std::to_string(threads);
+  const std::string clusters =
+      in_clusters ? " __cluster_dims__(1, " + std::to_string(grid[1]) + ", 1)" : "";
   return "#include <" + header + ">\nnamespace tensorbus::provider {\nnamespace {\nstruct P {\n" +
          "  static constexpr int threads = " + count + ";\n" + members + "};\n}\n" +
-         "extern \"C\" __global__ void __launch_bounds__(" + count + ")\n" + entry() +
-         "(const __grid_constant__ Arguments a) { " + function + "<P>(a); }\n}\n";
+         "extern \"C\" __global__ void __launch_bounds__(" + count + ")" + clusters + "\n" +
+         entry() + "(const __grid_constant__ Arguments a) { " + function + "<P>(a); }\n}\n";
 }
 
 bool has_candidates(const Step& step) {

@@ -18,6 +18,9 @@ struct Target {
   bool use_tf32 = true;
 };
 
+/// Whether groups of four warps can multiply together. Later GPUs have dropped that instruction.
+constexpr bool has_warp_groups(int capability) { return capability == 90; }
+
 /// A step, and what kernels need to know of its plan.
 struct Problem {
   Problem(const Plan& plan, Step any_step);
@@ -43,6 +46,7 @@ struct Kernel {
   std::size_t shared_bytes = 0;
   std::size_t workspace_bytes = 0;  // beyond the counters
   unsigned extent = 0;
+  bool in_clusters = false;  // of the blocks along the grid's second dimension
 
   /// All that NVRTC needs beside `device_headers()`. It defines the kernel `entry()`.
   std::string source() const;

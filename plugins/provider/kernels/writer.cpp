@@ -1,5 +1,6 @@
 #include "kernels/writer.hpp"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -115,6 +116,10 @@ void Writer::function(const std::string& signature, const std::string& result) {
   text_ += opening + signature + " { return " + result + "; }\n";
 }
 
+void Writer::procedure(const std::string& signature, const std::string& statement) {
+  text_ += opening + ("void " + signature) + " { " + statement + "; }\n";
+}
+
 bool Writer::is_rough() const {
   const DType dtype = problem_.step.output.dtype;
   return dtype == DType::float16 || dtype == DType::bfloat16;
@@ -187,8 +192,10 @@ std::string Writer::value_of(const Term& term, const Position& position) const {
     default:
       break;
   }
-  if (term.op == Op::sigmoid && term.type == DType::float32 && is_rough())
-    return "quick_reciprocal(1 + quick_exp(-" + first + "))";
+  if (term.type == DType::float32 && is_rough()) {
+    if (term.op == Op::sigmoid) return "quick_reciprocal(1 + quick_exp(-" + first + "))";
+    if (term.op == Op::gelu) return "quick_gelu(" + first + ")";
+  }
   return formula_of(term.op);
 }
 
@@ -219,6 +226,10 @@ void Writer::epilogue(const Expression& expression, const Position& position, DT
   const std::string loads = gathering(expression, position, fields);
   text_ += "  struct Extra {" + fields + " };\n" + opening + "Extra gather(" +
            position.parameters() + ") {\n    Extra extra;\n" + loads + "    return extra;\n  }\n";
+
+  flags({{"has_constant_extras", std::ranges::all_of(expression, [&](const Term& term) {
+            return term.op != Op::input || problem_.is_constant(term.integer);
+          })}});
 
   const Tensor& output = problem_.step.output;
   const std::size_t slot = problem_.output_slot();

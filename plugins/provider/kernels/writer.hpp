@@ -25,6 +25,7 @@ class Writer {
   void type(const std::string& name, DType dtype);
   /// A static function that returns `result`.
   void function(const std::string& signature, const std::string& result);
+  void procedure(const std::string& signature, const std::string& statement);
 
   /// `name(a, indices...)` gives the address of an element of the tensor in `slot`.
   void locator(const std::string& name, std::size_t slot, const Position& position);
@@ -37,7 +38,7 @@ class Writer {
   void source(const Expression& expression, const Position& position);
   /// `gather(a, indices...)` starts the loads of an epilogue, and returns them as an `Extra`.
   /// `finish(a, indices..., extra, results)` evaluates it, and writes the output. The work's
-  /// results have the type `held`.
+  /// results have the type `held`. With `has_constant_extras`, `gather` reads only constants.
   void epilogue(const Expression& expression, const Position& position,
                 DType held = DType::float32);
 

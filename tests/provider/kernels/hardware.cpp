@@ -3,6 +3,9 @@
 #include <array>
 #include <cstdint>
 #include <cstring>
+#include <map>
+#include <mutex>
+#include <numeric>
 #include <vector>
 
 #include "launch_on_host.hpp"
@@ -20,13 +23,26 @@ struct Copy {
   int group;
 };
 
+struct GroupProduct {
+  float (*decode)(unsigned short bits);
+  float* sums;
+  int count;
+  unsigned long long left, right;
+  int group;
+};
+
 struct Thread {
   std::vector<Copy> copies;
   int groups = 0;
+  std::vector<GroupProduct> products;
+  int product_groups = 0;
+  void* way_out[5];
 };
 
 std::array<Thread, cuda_on_host::Block::most_threads> all_threads;
 char* shared_start = nullptr;
+bool is_rehearsal = true;
+std::map<std::array<unsigned, 3>, std::vector<char>> shared_at_meeting;
 
 Thread& self() { return all_threads[threadIdx.x]; }
 
@@ -75,19 +91,54 @@ void multiply(float* c, const unsigned* a, const unsigned* b, Decode decode) {
   });
 }
 
+/// A thread has the sums of two of the 64 lines on the left with a quarter of those on the right.
+void multiply(const GroupProduct& product) {
+  const auto line = [&](unsigned long long first, unsigned number) {
+    std::array<float, 16> values{};
+    for (unsigned k = 0; k < 16; ++k) {
+      const std::size_t byte = first * 16 + number * 128 + k * 2;
+      unsigned short bits = 0;
+      std::memcpy(&bits, shared_start + (byte ^ byte / 128 % 8 * 16), sizeof bits);
+      values[k] = product.decode(bits);
+    }
+    return values;
+  };
+  const unsigned upper = threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4;
+  const std::array left{line(product.left, upper), line(product.left, upper + 8)};
+  for (int i = 0; i < product.count / 2; ++i) {
+    const auto right = line(product.right, i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2);
+    for (int half = 0; half < 2; ++half) {
+      float& sum = product.sums[i / 2 * 4 + half * 2 + i % 2];
+      sum = std::inner_product(right.begin(), right.end(), left[half].begin(), sum);
+    }
+  }
+}
+
+[[gnu::noinline]] void run_thread(void (*kernel)(Arguments), const Arguments& arguments) {
+  if (__builtin_setjmp(self().way_out) == 0) kernel(arguments);
+}
+
 }  // namespace
 
 void launch_on_host(void (*kernel)(Arguments), std::array<unsigned, 3> grid, unsigned threads,
                     unsigned shared_bytes, const Arguments& arguments) {
   std::uint64_t started = 0;
-  cuda_on_host::launch({grid[0], grid[1], grid[2]}, threads, [&] {
+  const auto thread = [&] {
     if (started++ % threads == 0) {
       shared_start = end_of_shared_memory() - (shared_bytes + 15) / 16 * 16;
       std::memset(shared_start, 0xFF, shared_bytes);
     }
-    kernel(arguments);
-    if (!self().copies.empty()) trap("ends with copies in flight");
-  });
+    run_thread(kernel, arguments);
+    if (!self().copies.empty() || !self().products.empty()) trap("ends with work in flight");
+  };
+  static std::mutex one_at_a_time;
+  const std::lock_guard lock(one_at_a_time);
+  is_rehearsal = true;
+  cuda_on_host::launch({grid[0], grid[1], grid[2]}, threads, thread);
+  if (shared_at_meeting.empty()) return;
+  is_rehearsal = false;
+  cuda_on_host::launch({grid[0], grid[1], grid[2]}, threads, thread);
+  shared_at_meeting.clear();
 }
 
 float widen(Half x) { return __half2float({x.bits}); }
@@ -153,6 +204,47 @@ void multiply_add(float, float (&c)[4], const unsigned (&a)[4], const unsigned* 
   multiply<1>(c, a, b, [](unsigned word, int) {
     return __builtin_isnan(__uint_as_float(word)) ? __uint_as_float(word)
                                                   : __uint_as_float((word + 0x1000) & ~0x1FFFU);
+  });
+}
+
+void meet_cluster() {
+  __syncthreads();
+  if (!is_rehearsal) return;
+  shared_at_meeting.try_emplace({blockIdx.x, blockIdx.y, blockIdx.z}, shared_start,
+                                end_of_shared_memory());
+  __builtin_longjmp(self().way_out, 1);
+}
+
+const float* in_block(unsigned rank, const float* own) {
+  const std::vector<char>& theirs = shared_at_meeting.at({blockIdx.x, rank, blockIdx.z});
+  return reinterpret_cast<const float*>(
+      &theirs.at(reinterpret_cast<const char*>(own) - shared_start));
+}
+
+unsigned long long describe_lines(const char* first) {
+  if ((first - shared_start) % 1024 >= 128) trap("has swizzled lines that start askew");
+  return (first - shared_start) / 16;
+}
+
+void start_group_product(Half, float* sums, int count, unsigned long long left,
+                         unsigned long long right) {
+  self().products.push_back({[](unsigned short bits) { return __half2float({bits}); }, sums, count,
+                             left, right, self().product_groups});
+}
+
+void start_group_product(BFloat, float* sums, int count, unsigned long long left,
+                         unsigned long long right) {
+  self().products.push_back({[](unsigned short bits) { return __bfloat162float({bits}); }, sums,
+                             count, left, right, self().product_groups});
+}
+
+void end_group_products() { ++self().product_groups; }
+
+void await_group_products(int latest) {
+  std::erase_if(self().products, [&](const GroupProduct& product) {
+    if (product.group >= self().product_groups - latest) return false;
+    multiply(product);
+    return true;
   });
 }
 

@@ -5,6 +5,8 @@
 #include "support/cuda_on_host.hpp"
 
 #define TENSORBUS_INLINE inline
+#define __cluster_dims__(...)  // NOLINT(readability-identifier-naming)
+#define TENSORBUS_GROUP_MMA(...) start_group_product(T{}, sums, sizeof sums / 4, left, right)
 
 namespace tensorbus::provider {
 
@@ -70,5 +72,27 @@ void load_matrices(unsigned (&to)[4], const char* row) {
 void multiply_add(Half, float (&c)[4], const unsigned (&a)[4], const unsigned* b);
 void multiply_add(BFloat, float (&c)[4], const unsigned (&a)[4], const unsigned* b);
 void multiply_add(float, float (&c)[4], const unsigned (&a)[4], const unsigned* b);
+
+/// Blocks run one by one here. So a kernel with clusters is run twice: first only up to the
+/// meeting, to learn what each block has in its shared memory by then.
+void meet_cluster();
+inline void leave_cluster() {}
+const float* in_block(unsigned rank, const float* own);
+
+/// A group's product reads its factors as late as it may: when it is waited for.
+unsigned long long describe_lines(const char* first);
+void start_group_product(Half, float* sums, int count, unsigned long long left,
+                         unsigned long long right);
+void start_group_product(BFloat, float* sums, int count, unsigned long long left,
+                         unsigned long long right);
+inline void show_copies_to_groups() {}
+inline void begin_group_products() {}
+void end_group_products();
+void await_group_products(int latest);
+template <int Latest>
+void await_group_products() {
+  await_group_products(Latest);
+}
+inline void keep_in_order(float&) {}
 
 }  // namespace tensorbus::provider

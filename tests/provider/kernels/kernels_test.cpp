@@ -16,8 +16,8 @@ std::vector<Sample> all_samples() {
   return all;
 }
 
-/// Compiling all of them for the host takes minutes. Otherwise it is the first, and the first that
-/// shares its sums among blocks, for a GPU so small that threads take whole vectors.
+/// Compiling all of them for the host takes minutes. Otherwise it is the first of each kind, for a
+/// GPU so small that threads take whole vectors.
 bool tries_everything() {
   return cudnn_version() != 0 || std::getenv("TENSORBUS_LONG_TESTS") != nullptr;
 }
@@ -33,11 +33,16 @@ std::vector<Kernel> kernels_for(const Problem& problem, Target target) {
     target.processors =
         has_candidates(problem.step) || problem.step.source() ? processors * 8 : processors;
     add(plain_kernel(problem, target));
-    const std::vector<Kernel> candidates = candidate_kernels(problem, target);
-    if (tries_everything()) std::ranges::for_each(candidates, add);
-    if (!candidates.empty()) add(candidates[0]);
-    const auto split = std::ranges::find_if(candidates, &Kernel::workspace_bytes);
-    if (split != candidates.end()) add(*split);
+    std::set<std::string> kinds;
+    // A later GPU runs the kernels of an earlier one too.
+    for (const int capability : {std::min(target.capability, 80), target.capability}) {
+      Target older = target;
+      older.capability = capability;
+      const bool is_wanted = tries_everything() && capability == target.capability;
+      for (const Kernel& kernel : candidate_kernels(problem, older)) {
+        if (kinds.insert(kind_of(kernel)).second || is_wanted) add(kernel);
+      }
+    }
   }
   return kernels;
 }

@@ -23,7 +23,7 @@ std::vector<Kernel> sample_kernels(const Target& target) {
       all.push_back(plain_kernel(problem, target));
       for (const Kernel& kernel : all) {
         const char* type = kernel.function == "tiles" ? name_of(problem.step.output.dtype) : "";
-        if (seen.insert(kernel.function + type).second || wants_all) kernels.push_back(kernel);
+        if (seen.insert(kind_of(kernel) + type).second || wants_all) kernels.push_back(kernel);
       }
     }
   }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/kernel.hpp"
 #include "planner/plan.hpp"
 
 namespace tensorbus::provider {
@@ -40,6 +41,13 @@ Step convolution(Sample& sample, const Tensor& images, const Filters& filters);
 std::vector<Sample> glue_samples();
 std::vector<Sample> product_samples();
 std::vector<Sample> attention_samples();
+
+/// Kernels of one kind take the same paths through their template.
+inline std::string kind_of(const Kernel& kernel) {
+  return kernel.function + (kernel.workspace_bytes > 0 ? " with a workspace" : "") +
+         (kernel.in_clusters ? " in clusters" : "") +
+         (kernel.name.find("warp groups") != std::string::npos ? " by groups" : "");
+}
 
 /// Empty if the buffers agree to within the rounding of `dtype`; else the first element that does
 /// not.

@@ -44,6 +44,15 @@ TENSORBUS_INLINE T narrow(From x) {
   }
 }
 
+/// By Abramowitz and Stegun's formula 7.1.26 for erfc, which is off by less than 2e-7.
+TENSORBUS_INLINE float quick_gelu(float x) {
+  const float t = quick_reciprocal(fmaf(fabsf(x), 0.2316419F, 1));
+  float series = fmaf(t, 0.5307027F, -0.7265760F);
+  series = fmaf(fmaf(fmaf(series, t, 0.7107069F), t, -0.1422484F), t, 0.1274148F);
+  const float tail = series * t * quick_exp(-0.5F * x * x);
+  return x * (x < 0 ? tail : 1 - tail);
+}
+
 template <unsigned Bytes>
 constexpr unsigned widest_access = Bytes % 16 == 0 ? 16 : Bytes & (0 - Bytes);
 

@@ -63,7 +63,7 @@ TENSORBUS_INLINE void prefetch(const char* start, unsigned bytes) {
 }
 
 TENSORBUS_INLINE char* shared_memory() {
-  extern __shared__ __align__(128) char bytes[];
+  extern __shared__ __align__(1024) char bytes[];  // as swizzled lines need
   return bytes;
 }
 
@@ -164,5 +164,59 @@ TENSORBUS_INLINE void multiply_add(float, float (&c)[4], const unsigned (&a)[4],
                 to_tf32(a[3]), to_tf32(b[0]), to_tf32(b[1]));
 }
 #endif
+
+#if __CUDA_ARCH__ >= 900
+/// After this, each block of the cluster may read what the others have put into shared memory.
+TENSORBUS_INLINE void meet_cluster() {
+  asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
+}
+
+/// Keeps this block's shared memory until the others have read it.
+TENSORBUS_INLINE void leave_cluster() {
+  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+}
+
+/// The same place in the shared memory of another block of the cluster.
+TENSORBUS_INLINE const float* in_block(unsigned rank, const float* own) {
+  const float* theirs;
+  asm("mapa.u64 %0, %1, %2;" : "=l"(theirs) : "l"(own), "r"(rank));
+  return theirs;
+}
+#else
+void meet_cluster();
+void leave_cluster();
+const float* in_block(unsigned rank, const float* own);
+#endif
+
+// The rest is for compute capability 9.0 alone.
+
+/// Names 32 bytes of each of some swizzled lines of 128. Adding 1 moves 16 bytes along them.
+TENSORBUS_INLINE unsigned long long describe_lines(const char* first) {
+  constexpr unsigned long long swizzled = 1ULL << 62 | (1024ULL / 16) << 32 | 1ULL << 16;
+  return swizzled | (shared_address(first) & 0x3FFFF) / 16;
+}
+
+TENSORBUS_INLINE void show_copies_to_groups() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+TENSORBUS_INLINE void begin_group_products() {
+  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+TENSORBUS_INLINE void end_group_products() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+template <int Latest>
+TENSORBUS_INLINE void await_group_products() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Latest) : "memory");
+}
+/// Keeps the compiler from reading a sum before the wait that precedes this.
+TENSORBUS_INLINE void keep_in_order(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
+
+/// The body of `P::multiply_add(sums, left, right)`. Each sum is an operand of the instruction, so
+/// their list is generated with the kernel.
+#define TENSORBUS_GROUP_MMA(shape_types_and_operands, ...)                                 \
+  asm volatile("wgmma.mma_async.sync.aligned." shape_types_and_operands ", 1, 1, 1, 0, 0;" \
+               : __VA_ARGS__                                                               \
+               : "l"(left), "l"(right))
 
 }  // namespace tensorbus::provider

@@ -93,9 +93,10 @@ TENSORBUS_INLINE void few_rows(const Arguments& a) {
 #pragma unroll
     for (int turn = 0; turn < P::turns; ++turn) ahead[turn] = weights_of(turn);
   }
-  begin(a);
   const unsigned own_row = min(lane, P::rows - 1U);
+  if constexpr (!P::has_constant_extras) begin(a);
   const auto extra = P::gather(a, batch, own_row, column);
+  if constexpr (P::has_constant_extras) begin(a);
   float sums[P::rows] = {};
   constexpr int at_once = reads_ahead ? P::turns : 4;
 #pragma unroll at_once
@@ -138,13 +139,16 @@ TENSORBUS_INLINE void depthwise(const Arguments& a) {
 #pragma unroll
     for (int k = 0; k < P::depth; ++k) ahead[k] = P::weights(a, k, channel);
   }
-  begin(a);
-  if (first >= a.extent) return;
-  const auto row_of = [&](int pixel) { return first + (x + pixel < P::out_breadth ? pixel : 0); };
+  const auto row_of = [&](int pixel) {
+    return first < a.extent ? first + (x + pixel < P::out_breadth ? pixel : 0) : 0;
+  };
+  if constexpr (!P::has_constant_extras) begin(a);
   typename P::Extra extras[P::pixels];
 #pragma unroll
   for (int pixel = 0; pixel < P::pixels; ++pixel)
     extras[pixel] = P::gather(a, 0, row_of(pixel), channel);
+  if constexpr (P::has_constant_extras) begin(a);
+  if (first >= a.extent) return;
 
   const Spot window = window_of<P>(first);
   float sums[P::pixels][P::width] = {};

@@ -124,15 +124,19 @@ TENSORBUS_INLINE void normalize(const Arguments& a) {
   constexpr int at_once = Share<P>::at_once;
   constexpr bool gathers_early = P::kept && P::turns <= 4;
   const Team<P> team(a);
-  begin(a);
-  Share<P> share{a, team};
+  if constexpr (!P::has_constant_extras) begin(a);
   typename P::Extra extras[gathers_early ? P::turns : 1];
+  if constexpr (gathers_early) {
+#pragma unroll
+    for (int turn = 0; turn < P::turns; ++turn)
+      extras[turn] = P::gather(a, team.row, team.column(turn));
+  }
+  if constexpr (P::has_constant_extras) begin(a);
+  Share<P> share{a, team};
   if constexpr (P::kept) {
 #pragma unroll
-    for (int turn = 0; turn < P::turns; ++turn) {
+    for (int turn = 0; turn < P::turns; ++turn)
       P::source(a, team.row, team.column(turn), share.values[turn]);
-      if constexpr (gathers_early) extras[turn] = P::gather(a, team.row, team.column(turn));
-    }
   }
 
   const auto itself = [](float x, int) { return x; };
