@@ -15,6 +15,9 @@ from .harness import Session, anywhere, run_bound
 
 pytestmark = [*anywhere, pytest.mark.long, pytest.mark.timeout(3000)]
 
+# On a GPU, compiling takes minutes, which several processes of pytest can share.
+SHARES = 6 if anywhere else 1
+
 
 def as_array(value):
     return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
@@ -85,7 +88,9 @@ def report(title, outcomes):
     return [f"{name}, {title}: {outcome}" for name, outcome in failed.items()]
 
 
-def test_every_claimed_case_passes(cases):
+@pytest.mark.parametrize("share", range(SHARES))
+def test_every_claimed_case_passes(cases, share):
+    cases = cases[share::SHARES]
     given = {case.name: outcome_of(case, False) for case in cases}
     # On a GPU each case compiles kernels, so there those that have passed are not run again.
     again = [case for case in cases if not anywhere or given[case.name] == "declined"]

@@ -1,8 +1,10 @@
 // Sets up the kernels of device/attention.cuh.
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <utility>
 
+#include "kernels/device/arguments.cuh"
 #include "kernels/families.hpp"
 #include "kernels/writer.hpp"
 
@@ -60,9 +62,14 @@ std::vector<Kernel> attention_kernels(const Problem& problem, const Target& targ
 
   std::vector<Kernel> kernels;
   using Warps = std::pair<std::int64_t, std::int64_t>;
-  for (const auto& [query_warps, key_warps] :
-       {Warps{4, 1}, {8, 1}, {4, 2}, {2, 2}, {2, 4}, {1, 4}}) {
-    if (key_warps > divide_up(sizes.keys, 16)) continue;
+  std::set<Warps> shapes;
+  const std::int64_t all_warps = divide_up(sizes.queries, 16);
+  for (const auto& [most, key_warps] :
+       {Warps{4, 1}, {8, 1}, {depth <= 64 ? 16 : 8, 1}, {4, 2}, {2, 2}, {2, 4}, {1, 4}}) {
+    // As many blocks, but of even size.
+    const std::int64_t query_warps = divide_up(all_warps, divide_up(all_warps, most));
+    if (key_warps > divide_up(sizes.keys, 16) || !shapes.emplace(query_warps, key_warps).second)
+      continue;
     const std::int64_t queries = 16 * query_warps;
     const auto turns_with = [&](std::int64_t each) {
       return divide_up(sizes.keys, each * key_warps);
@@ -70,7 +77,7 @@ std::vector<Kernel> attention_kernels(const Problem& problem, const Target& targ
     const auto bytes_with = [&](std::int64_t each) {
       const std::int64_t tokens = queries + 2 * each * key_warps * (turns_with(each) > 1 ? 2 : 1);
       return static_cast<std::size_t>(
-          std::max(tokens * (2 * depth + 16), key_warps * queries * (depth + 8) * 4));
+          std::max(tokens * line_pitch(2 * depth), key_warps * queries * (depth + 8) * 4));
     };
     // As few turns as the registers allow, and then as few keys past the end as those allow.
     std::int64_t warp_keys = depth <= 64 ? 64 : 32;

@@ -78,7 +78,7 @@ void Tiling::cut_depth(const Product& product, std::int64_t wanted_parts) {
 
 void Tiling::size_ring(const Target& target) {
   const auto all = static_cast<std::int64_t>(target.shared_bytes);
-  const std::int64_t stage = (tile.rows + tile.columns) * (slice_bytes + (tile.by_groups ? 0 : 16));
+  const std::int64_t stage = (tile.rows + tile.columns) * slice_bytes;
   const std::int64_t sums_bytes = tile.warps_deep * tile.rows * (tile.columns + 8) * 4;
   // Half of the shared memory is left to the next kernel, or to further blocks of this one.
   const std::int64_t half = all / 2 - 1024;

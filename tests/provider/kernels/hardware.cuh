@@ -5,7 +5,8 @@
 #include "support/cuda_on_host.hpp"
 
 #define TENSORBUS_INLINE inline
-#define __cluster_dims__(...)  // NOLINT(readability-identifier-naming)
+#define __cluster_dims__(...)        // NOLINT(readability-identifier-naming)
+#define __builtin_assume(condition)  // NOLINT(readability-identifier-naming)
 #define TENSORBUS_GROUP_MMA(...) start_group_product(T{}, sums, sizeof sums / 4, left, right)
 
 namespace tensorbus::provider {
@@ -44,6 +45,12 @@ struct BFloat {
 float widen(Half x);
 Half to_half(float x);
 BFloat to_bfloat(float x);
+inline unsigned narrow_pair(Half, float first, float second) {
+  return to_half(first).bits | unsigned{to_half(second).bits} << 16;
+}
+inline unsigned narrow_pair(BFloat, float first, float second) {
+  return to_bfloat(first).bits | unsigned{to_bfloat(second).bits} << 16;
+}
 inline float quick_exp(float x) { return exp(x); }
 inline float quick_reciprocal(float x) { return 1 / x; }
 

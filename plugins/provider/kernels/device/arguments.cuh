@@ -8,6 +8,11 @@ constexpr unsigned counter_bytes = 16384;
 constexpr unsigned prefetch_chunk_bytes = 4096;
 constexpr unsigned prefetch_chunks_per_block = 16;
 
+/// Of `Lines` in shared memory, whose size is a multiple of 32.
+constexpr unsigned line_pitch(unsigned bytes) {
+  return (bytes & (bytes - 1)) == 0 ? bytes : bytes + 16;
+}
+
 struct Arguments {
   void* at[16];  // the first element of each of the step's inputs, then of its output
   char* workspace;

@@ -77,7 +77,8 @@ template <class P>
 struct WarpAttention {
   using T = typename P::T;
   static constexpr int steps = (P::depth + 15) / 16;
-  static constexpr int pitch = steps * 32 + 16;  // of a token in shared memory, in bytes
+  using Tokens = Lines<steps * 32>;
+  static constexpr int pitch = Tokens::pitch;
   static constexpr int groups = P::warp_keys / 8;
 
   /// `scores` holds the mask at first.
@@ -88,12 +89,13 @@ struct WarpAttention {
 #pragma unroll
     for (int step = 0; step < steps; ++step) {
       unsigned q[4];
-      load_matrices<false>(q, queries + lane % 16 * pitch + lane / 16 * 16 + step * 32);
+      load_matrices<false>(q, queries + Tokens::offset(lane % 16, lane / 16 * 16 + step * 32));
 #pragma unroll
       for (int j = 0; j < groups; j += 2) {
         unsigned k[4];
         load_matrices<false>(
-            k, keys + (j * 8 + lane % 8 + lane / 16 * 8) * pitch + lane / 8 % 2 * 16 + step * 32);
+            k, keys + j * 8 * pitch +
+                   Tokens::offset(lane % 8 + lane / 16 * 8, lane / 8 % 2 * 16 + step * 32));
         multiply_add(T{}, products[j], q, k);
         multiply_add(T{}, products[j + 1], q, k + 2);
       }
@@ -106,12 +108,13 @@ struct WarpAttention {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const float* pair = scores[j + i / 2] + i % 2 * 2;
-        weights[i] = narrow<T>(pair[0]).bits | unsigned{narrow<T>(pair[1]).bits} << 16;
+        weights[i] = narrow_pair(T{}, pair[0], pair[1]);
       }
 #pragma unroll
       for (int step = 0; step < steps; ++step) {
         unsigned v[4];
-        load_matrices<true>(v, values + (j * 8 + lane % 16) * pitch + lane / 16 * 16 + step * 32);
+        load_matrices<true>(
+            v, values + j * 8 * pitch + Tokens::offset(lane % 16, lane / 16 * 16 + step * 32));
         multiply_add(T{}, sums[2 * step], weights, v);
         multiply_add(T{}, sums[2 * step + 1], weights, v + 2);
       }
@@ -159,7 +162,7 @@ TENSORBUS_INLINE void fetch_tokens(char* to, unsigned first, unsigned end, Locat
     const unsigned chunk = (start + threadIdx.x) % chunks;
     if (Count * chunks % P::threads != 0 && token >= Count) continue;
     const bool wanted = first + token < end && chunk * 8 < P::depth;
-    start_copy<16, false>(to + token * WarpAttention<P>::pitch + chunk * 16,
+    start_copy<16, false>(to + WarpAttention<P>::Tokens::offset(token, chunk * 16),
                           wanted ? locate(first + token) + chunk * 8 : locate(0), wanted);
   }
 }
@@ -206,7 +209,7 @@ TENSORBUS_INLINE void attention(const Arguments& a) {
     __syncthreads();
     if (turn + 1 < turns) fetch(turn + 1);
     const char* own_keys = stage_of(turn) + layer * P::warp_keys * Warp::pitch;
-    if (first_key < P::keys) {
+    if (first_key < P::keys && first_query + own_query < P::queries) {
       warp.add_keys(shared_memory() + own_query * Warp::pitch, own_keys,
                     own_keys + keys * Warp::pitch, scores);
     }

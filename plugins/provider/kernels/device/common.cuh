@@ -91,6 +91,18 @@ TENSORBUS_INLINE void store_anywhere(T* to, const Pack<T, Count>& pack) {
   for (int i = 0; i < Count; ++i) to[i] = pack.at[i];
 }
 
+/// Lines of `Bytes` in shared memory, laid so that the same 16 bytes of 8 neighbours fall into
+/// different banks: swizzled where the size allows it, as groups of warps expect, and else padded.
+template <unsigned Bytes>
+struct Lines {
+  static constexpr unsigned pitch = line_pitch(Bytes);
+
+  TENSORBUS_INLINE static unsigned offset(unsigned line, unsigned byte) {
+    const unsigned swizzle = Bytes >= 128 ? line % 8 : line * Bytes / 128 % (Bytes / 16);
+    return line * pitch + (pitch == Bytes ? byte ^ swizzle * 16 : byte);
+  }
+};
+
 /// Every thread calls this once. Until then it may read constants, and touch no other memory.
 TENSORBUS_INLINE void begin(const Arguments& a) {
   if (a.upcoming[0].bytes != 0 && threadIdx.x < prefetch_chunks_per_block && blockIdx.y == 0 &&

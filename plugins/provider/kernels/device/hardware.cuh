@@ -35,6 +35,25 @@ TENSORBUS_INLINE BFloat to_bfloat(float x) {
   return rounded;
 }
 
+/// Two values in one register, the first in its lower half.
+TENSORBUS_INLINE unsigned narrow_pair(Half, float first, float second) {
+#if __CUDA_ARCH__ >= 800
+  unsigned pair;
+  asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
+  return pair;
+#else
+  return to_half(first).bits | unsigned{to_half(second).bits} << 16;
+#endif
+}
+
+#if __CUDA_ARCH__ >= 800
+TENSORBUS_INLINE unsigned narrow_pair(BFloat, float first, float second) {
+  unsigned pair;
+  asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
+  return pair;
+}
+#endif
+
 /// These two are good to about 21 bits.
 TENSORBUS_INLINE float quick_exp(float x) {
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.4426950408889634F));

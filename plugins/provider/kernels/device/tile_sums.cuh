@@ -12,19 +12,21 @@ class WarpSums {
   static constexpr int pitch = P::tile_columns + 8;
 
   TENSORBUS_INLINE void add_slice(const char* stage) {
-    constexpr int line = Slices<P>::pitch;
-    const char* rows = stage + (row_ + lane_ % 16) * line + lane_ / 16 * 16 + layer_ * 32;
-    const char* columns = stage + (P::tile_rows + column_ + lane_ % 8 + lane_ / 16 * 8) * line +
-                          lane_ / 8 % 2 * 16 + layer_ * 32;
+    using Slice = Lines<P::slice_bytes>;
 #pragma unroll
-    for (int byte = 0; byte < P::slice_bytes; byte += 32 * P::warps_deep) {
+    for (int start = 0; start < P::slice_bytes; start += 32 * P::warps_deep) {
+      const unsigned byte = start + layer_ * 32;
+      const char* rows = stage + Slice::offset(row_ + lane_ % 16, byte + lane_ / 16 * 16);
+      const char* columns =
+          stage + Slice::offset(P::tile_rows + column_ + lane_ % 8 + lane_ / 16 * 8,
+                                byte + lane_ / 8 % 2 * 16);
       unsigned left[down][4];
       unsigned right[across / 2][4];
 #pragma unroll
-      for (int i = 0; i < down; ++i) load_matrices<false>(left[i], rows + i * 16 * line + byte);
+      for (int i = 0; i < down; ++i) load_matrices<false>(left[i], rows + i * 16 * Slice::pitch);
 #pragma unroll
       for (int j = 0; j < across / 2; ++j)
-        load_matrices<false>(right[j], columns + j * 16 * line + byte);
+        load_matrices<false>(right[j], columns + j * 16 * Slice::pitch);
 #pragma unroll
       for (int i = 0; i < down; ++i) {
 #pragma unroll
@@ -71,7 +73,7 @@ class GroupSums {
   TENSORBUS_INLINE void start_slice(const char* stage) {
     const unsigned long long rows = describe_lines(stage + layer_ * 32);
     const unsigned long long columns =
-        describe_lines(stage + (P::tile_rows + warp_ / 4 * 64) * Slices<P>::pitch + layer_ * 32);
+        describe_lines(stage + (P::tile_rows + warp_ / 4 * 64) * P::slice_bytes + layer_ * 32);
     begin_group_products();
 #pragma unroll
     for (int byte = 0; byte < P::slice_bytes; byte += 32 * P::warps_deep)
