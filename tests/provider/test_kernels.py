@@ -1,7 +1,6 @@
 """Tuning, overlapping and the cache, with whole models. The folder kernels/ tests each kernel."""
 
 import ctypes
-import gc
 import os
 import re
 import subprocess
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import numpy
 import pytest
-from support.gpu import gpu_problem
+from support.gpu import gpu_mib_used, gpu_problem
 
 from .harness import GRAPHS, Session, assert_agrees, library
 from .models import Builder, noise, residual_block
@@ -117,13 +116,6 @@ def test_each_step_has_a_time():
 @pytest.mark.long
 @pytest.mark.timeout(600)
 def test_memory_is_flat_over_a_thousand_shapes():
-    import torch
-
-    def used():
-        gc.collect()
-        free, total = torch.cuda.mem_get_info()
-        return (total - free) / 2**20
-
     b = Builder()
     x = b.input(1, 64, name="x")
     hidden = b.Sigmoid(b.MatMul(x, b.values(64, 512, scale=0.1)))
@@ -134,7 +126,7 @@ def test_memory_is_flat_over_a_thousand_shapes():
     for turn, rows in enumerate(numpy.random.default_rng(0).permutation(1000) + 1000):
         assert_agrees(session, model, {"x": noise(rows, 64)}, 2e-2)
         if turn % 100 == 99:
-            marks.append(used())
+            marks.append(gpu_mib_used())
     print("MiB after each 100 shapes:", marks)
     assert session.stats.plans == 1000
     assert max(marks) - marks[0] <= 48

@@ -1,6 +1,5 @@
 """Streams, threads, captures and memory on a real GPU, with PyTorch as the application."""
 
-import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +7,7 @@ import numpy
 import onnxruntime
 import pytest
 from onnx import TensorProto
-from support.gpu import gpu_problem
+from support.gpu import gpu_mib_used, gpu_problem
 
 from .harness import GRAPHS, Session, assert_agrees, assert_close, on_cpu, run_options
 from .models import Builder, noise, perceptron, residual_block, squares
@@ -284,17 +283,12 @@ def test_a_lack_of_memory_is_an_error_and_the_session_goes_on():
 
 
 def test_memory_stays_bounded_as_shapes_change_and_returns_with_the_session():
-    def used():
-        gc.collect()
-        free, total = torch.cuda.mem_get_info()
-        return (total - free) / 2**20
-
     model = squares(1)
     Session(model, **GRAPHS).run(None, {"rows": noise(4096, 1), "columns": noise(4096)})
-    before = used()
+    before = gpu_mib_used()
     session = Session(model, max_cached_plans=2, **GRAPHS)
     for rows in range(4096, 4136):  # 64 MiB a plan
         session.run(None, {"rows": noise(rows, 1), "columns": noise(4096)})
-    assert 100 < used() - before < 500
+    assert 100 < gpu_mib_used() - before < 500
     del session
-    assert used() - before < 40
+    assert gpu_mib_used() - before < 40

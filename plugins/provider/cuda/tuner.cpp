@@ -11,13 +11,15 @@ namespace {
 
 using detail::concat;
 
-constexpr int most_fused = 12;
+constexpr int most_fused = 8;
 constexpr int most_unfused = 4;
 constexpr std::size_t most_workspace = std::size_t{256} << 20;
 constexpr std::string_view then_the_rest = ", then the epilogue";
 
-/// In multiplications: where the plain kernel may still win, and where libraries start to.
+/// In multiplications: where the plain kernel may still win, where a library may on Hopper, and
+/// where libraries mostly do.
 constexpr std::int64_t tiny_product = std::int64_t{1} << 23;
+constexpr std::int64_t small_product = std::int64_t{1} << 28;
 constexpr std::int64_t large_product = std::int64_t{1} << 30;
 
 std::int64_t multiplications_of(const Problem& problem) {
@@ -73,12 +75,22 @@ Tuner::Tuner(Context& context, Compiler& compiler, Trials& trials, Choices& choi
 
 /// Compiling is most of the first run's time, so a small computer tries fewer.
 std::size_t Tuner::most_candidates() const {
-  return options_.time_kernels ? std::clamp<std::size_t>(usable_cores(), 3, 8) : 1;
+  return options_.time_kernels ? std::clamp<std::size_t>(usable_cores(), 3, 6) : 1;
 }
 
 bool Tuner::prefers_libraries(const Case& given) const {
   return options_.prefer_libraries &&
          (may_use_cudnn(given.problem) || may_use_cublas(given.problem));
+}
+
+/// A library cannot start early, which on Hopper costs it a small 16-bit product. Not asking it
+/// saves the time and memory that it takes to load.
+bool Tuner::outruns_libraries(const Case& given) const {
+  const Step& step = given.problem.step;
+  return has_warp_groups(target_.capability) && options_.dependent_launch.value_or(true) &&
+         step.addends() != nullptr && !given.candidates.empty() &&
+         size_of(step.output.dtype) == 2 && multiplications_of(given.problem) < small_product &&
+         !prefers_libraries(given);
 }
 
 void Tuner::request_kernels(const Case& given) {
@@ -91,8 +103,8 @@ void Tuner::request_kernels(const Case& given) {
     if (given.known.empty() ? i < wanted : given.candidates[i].name == given.known)
       compiler_.request(given.candidates[i]);
   }
-  const bool may_use_library =
-      options_.time_kernels && (may_use_cudnn(given.problem) || may_use_cublas(given.problem));
+  const bool may_use_library = options_.time_kernels && !outruns_libraries(given) &&
+                               (may_use_cudnn(given.problem) || may_use_cublas(given.problem));
   if (has_rest(step) &&
       (given.known.empty() ? may_use_library : given.known.ends_with(then_the_rest)))
     compiler_.request(epilogue_kernel(given.problem, target_));
@@ -236,7 +248,12 @@ Routine Tuner::search(const Case& given, const Task& task) {
   } else {
     if (options_.time_kernels && multiplications_of(given.problem) < tiny_product)
       consider(Routine(best));
-    offer_all(given, "", take);
+    if (outruns_libraries(given)) {
+      offer_own(given, "", take);
+      if (std::isinf(best_time)) offer_libraries(given, "", take);
+    } else {
+      offer_all(given, "", take);
+    }
   }
   if (options_.time_kernels) log_.note(concat("microseconds for ", to_string(step), ": ", times));
   // What stays for want of anything better may owe that to a passing lack of memory.

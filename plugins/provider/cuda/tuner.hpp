@@ -45,6 +45,7 @@ class Tuner {
                      const Take& take);
   void offer_all(const Case& given, const std::string& only, const Take& take);
   bool prefers_libraries(const Case& given) const;
+  bool outruns_libraries(const Case& given) const;
   /// Reports a failure of `action` as that of `candidate`. Throws only if the GPU is lost.
   void attempt(const Case& given, const std::string& candidate, const Log::Write& report,
                const std::function<void()>& action);

@@ -22,6 +22,7 @@ enum class Libraries { absent, right, flawed, failing, fatal };
 inline std::atomic<Libraries> libraries = Libraries::absent;
 enum class EarlyLaunches { right, refused, lost };
 inline std::atomic<EarlyLaunches> early_launches = EarlyLaunches::right;
+inline std::atomic<int> major_capability = 9;
 inline std::atomic<bool> has_lost_gpu = false;
 /// The entry of the kernels that cannot be loaded, or null.
 inline std::atomic<const char*> refused_kernel = nullptr;

@@ -175,7 +175,7 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, 
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* gpu, int) {
   std::strcpy(gpu->name, "the host");
-  gpu->major = 9;
+  gpu->major = major_capability;
   gpu->multiProcessorCount = 8;
   return give(&gpu->sharedMemPerBlockOptin, most_shared_bytes);
 }

@@ -43,8 +43,10 @@ class Programs : public testing::Test {
     fake::early_launches = fake::EarlyLaunches::right;
     fake::has_lost_gpu = false;
     fake::refused_kernel = nullptr;
+    fake::major_capability = 10;
     options_.cache_dir = cache_.path();
   }
+  ~Programs() override { fake::major_capability = 9; }
 
   void start_afresh() {
     std::string problem;
@@ -131,6 +133,18 @@ TEST_F(Programs, TakeTheFastestCandidateThatIsRightAndRememberIt) {
   fake::libraries = fake::Libraries::failing;
   EXPECT_TRUE(load_and_check(with_relu).at(1).description.ends_with("plain"));
   EXPECT_TRUE(logged("it is not supported")) << log_;
+}
+
+TEST_F(Programs, OnHopperAskLibrariesForASmallProductOnlyIfOursFail) {
+  fake::major_capability = 9;
+  fake::libraries = fake::Libraries::right;
+  chosen();
+  EXPECT_TRUE(logged("tiles of") && !logged("stand-in")) << log_;
+
+  forget_choices();
+  options_.time_kernels = false;
+  fake::refused_kernel = "tensorbus_tiles";
+  EXPECT_EQ(chosen(), "cuDNN's stand-in, then the epilogue");
 }
 
 TEST_F(Programs, DropACandidateThatFailsAndSayWhy) {
