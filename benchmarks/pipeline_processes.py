@@ -16,7 +16,9 @@ from torchvision import ops
 from torchvision.transforms.v2 import functional
 
 TOP_K, IOU = 5, 0.45
-OURS, SLOTS, TENSORS = "tensorbus", "PyTorch, a pinned ring", "PyTorch, tensors sent"
+OURS, POLLING = "tensorbus", "tensorbus, polling"
+SLOTS, TENSORS = "PyTorch, a pinned ring", "PyTorch, tensors sent"
+CAMERAS = {OURS: "camera", POLLING: "polled_camera"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,16 +42,16 @@ def camera(orders: Connection, frames: Tensor, ring: Tensor, to_peer: Connection
     """Sends one frame for each order. The clock starts once that frame lies in shared memory."""
     torch.set_num_threads(1)
     loose = [torch.empty_like(frame).share_memory_() for frame in frames]
-    with tb.Publisher("camera") as publisher:
-        publisher.wait_for_subscribers(1)
-        for route, index in iter(orders.recv, None):
-            if route == OURS:
-                with publisher.loan(frames[index].shape, "uint8") as message:
-                    numpy.asarray(message.tensor)[:] = frames[index].numpy()
-                    message.stamp_ns = time.monotonic_ns()
-            else:
-                slot = (ring if route == SLOTS else loose)[index].copy_(frames[index])
-                to_peer.send((time.monotonic_ns(), index if route == SLOTS else slot))
+    publishers = {route: tb.Publisher(topic) for route, topic in CAMERAS.items()}
+    for route, index in iter(orders.recv, None):
+        if publisher := publishers.get(route):
+            publisher.wait_for_subscribers(1)
+            with publisher.loan(frames[index].shape, "uint8") as message:
+                numpy.asarray(message.tensor)[:] = frames[index].numpy()
+                message.stamp_ns = time.monotonic_ns()
+        else:
+            slot = (ring if route == SLOTS else loose)[index].copy_(frames[index])
+            to_peer.send((time.monotonic_ns(), index if route == SLOTS else slot))
 
 
 def fold_batch_norms(network: nn.Module) -> nn.Module:

@@ -17,7 +17,7 @@ import torch
 
 from benchmarks import pipeline_processes as processes
 from benchmarks.networks import NETWORKS, export, images
-from benchmarks.pipeline_processes import OURS, SLOTS, TENSORS, Task
+from benchmarks.pipeline_processes import CAMERAS, OURS, POLLING, SLOTS, TENSORS, Task
 from benchmarks.report import Row, Timing
 from benchmarks.suites.handoff import own_bus
 from benchmarks.suites.preprocess import host_preprocessing
@@ -46,9 +46,22 @@ def precision_on(device: str) -> str:
     return "fp32" if device == "cpu" else "fp16"
 
 
+def our_routes(task: Task) -> dict[str, float]:
+    """With the seconds that server and consumer poll. On the CPU that would take a model's core."""
+    return {OURS: 20e-6} | ({} if task.device == "cpu" else {POLLING: 0.1})
+
+
+def server_command(task: Task, route: str) -> list[str | Path]:
+    flags = ["--in", CAMERAS[route], "--out", f"{CAMERAS[route]}/results", "--out-device", "cpu"]
+    flags += ["--device", task.device, "--precision", precision_on(task.device), *task.flags()]
+    flags += ["--spin", f"{our_routes(task)[route]}s"]
+    program = Path(sys.executable).with_name("tensorbus")
+    return [program, "run", task.network.with_suffix(".onnx"), *flags]
+
+
 @contextlib.contextmanager
 def routes(task: Task, frames: torch.Tensor) -> Iterator[Callable[[str, int], Answer]]:
-    """Starts the camera and both model processes. Gives a function that sends one frame through."""
+    """Starts the camera and the model processes. Gives a function that sends one frame through."""
     context = torch.multiprocessing.get_context("spawn")
     ring = torch.zeros_like(frames).share_memory_()
     (orders, order), (peers_frames, to_peer), (answers, answer) = (
@@ -58,31 +71,29 @@ def routes(task: Task, frames: torch.Tensor) -> Iterator[Callable[[str, int], An
         context.Process(target=processes.camera, args=(orders, frames, ring, to_peer)),
         context.Process(target=processes.peer, args=(task, ring, peers_frames, answer)),
     ]
-    command = [
-        Path(sys.executable).with_name("tensorbus"),
-        "run",
-        task.network.with_suffix(".onnx"),
-    ]
-    command += ["--in", "camera", "--out", "results", "--out-device", "cpu", *task.flags()]
-    command += ["--device", task.device, "--precision", precision_on(task.device)]
+    results: dict[str, tb.Subscriber] = {}
+    servers = []
 
     def through(route: str, index: int) -> Answer:
         order.send((route, index))
         for _ in range(PATIENCE):
-            if route == OURS and (message := results.receive(1)) is not None:
+            if route in results and (message := results[route].receive(1)) is not None:
                 arrays = {name: numpy.array(message[name]) for name in message.names}
                 return message.stamp_ns, arrays["scores"], arrays["labels"]
-            if route != OURS and answers.poll(1):
+            if route not in results and answers.poll(1):
                 stamp, rows = answers.recv()
                 return stamp, rows[0], rows[1]
-            if server.poll() is not None or not all(child.is_alive() for child in children):
+            has_ended = any(server.poll() is not None for server in servers)
+            if has_ended or not all(child.is_alive() for child in children):
                 break
         raise RuntimeError(f"no answer came from {route}")
 
     with contextlib.ExitStack() as stack:
-        results = stack.enter_context(tb.Subscriber("results"))
-        server = stack.enter_context(subprocess.Popen(command))
-        stack.callback(server.terminate)
+        for route, spin in our_routes(task).items():
+            subscriber = tb.Subscriber(f"{CAMERAS[route]}/results", spin=spin)
+            results[route] = stack.enter_context(subscriber)
+            servers.append(stack.enter_context(subprocess.Popen(server_command(task, route))))
+            stack.callback(servers[-1].terminate)
         for child in children:
             child.start()
             stack.callback(child.join)
@@ -125,16 +136,16 @@ def time_limit(task: Task, rounds: int) -> Timing:
 
 @torch.no_grad()
 def measure(name: str, device: str, rounds: int) -> list[Timing]:
-    """Ours, the two peers, and the limit."""
+    """Our routes, the two peers, and the limit."""
     torch.manual_seed(0)
     pixels = images(FRAMES, *FRAME[:2]).mul_(40).add_(128).clamp_(0, 255)
     frames = pixels.to(torch.uint8).permute(0, 2, 3, 1).contiguous()
-    samples: dict[str, list[float]] = {route: [] for route in (OURS, SLOTS, TENSORS)}
     with own_bus() as folder:
         task = prepare(name, device, frames, folder)
+        samples: dict[str, list[float]] = {name: [] for name in (*our_routes(task), SLOTS, TENSORS)}
         with routes(task, frames) as through:
             for index in range(FRAMES):
-                for route in (SLOTS, TENSORS):
+                for route in list(samples)[1:]:
                     require_agreement(through(OURS, index), through(route, index))
             for _ in range(TURNS):
                 for route, times in samples.items():
@@ -151,9 +162,12 @@ def gpu_pipeline() -> Iterator[Row]:
     if not has_gpu():
         return
     for name, case in CASES.items():
-        ours, *peers, limit = measure(name, "cuda:0", rounds=200)
+        ours, polling, *peers, limit = measure(name, "cuda:0", rounds=200)
         targets = {peer.name: 0.5 for peer in peers}
         yield Row(case, ours, [*peers, limit], targets | {limit.name: 1.2}, tail_targets=targets)
+        yield Row(
+            f"{case}, with a core that polls for each hop", polling, [limit], {limit.name: 1.2}
+        )
 
 
 def host_pipeline() -> Iterator[Row]:

@@ -54,6 +54,9 @@ struct ServerOptions {
   std::size_t depth = SubscriberOptions{}.depth;
   /// The most bytes that the results of one topic may hold, as in `PublisherOptions`.
   std::optional<std::size_t> memory_limit;
+  /// How long to poll for the next message before sleeping. Longer than the time between messages,
+  /// it takes a core and saves the wake-up.
+  std::chrono::nanoseconds spin = SubscriberOptions{}.spin;
 
   /// Pairs messages by stamp instead: each within this of the first topic's. Zero asks for equal.
   std::optional<std::chrono::nanoseconds> match;

@@ -20,26 +20,34 @@ __host__ __device__ inline int columns_per_block(const TensorbusAxisMap& x) {
   return static_cast<int>(fed < 2 ? 1 : fed > most ? most : fed - 1);
 }
 
+/// Taps go in batches, whose loads are all in flight together.
+template <class Read>
+__device__ Colour blend(const Window& window, Read pixel_of_tap) {
+  constexpr int batch = 6;
+  Colour sum{};
+  for (int first = 0; first < window.count; first += batch) {
+    Rgb pixels[batch];
+#pragma unroll
+    for (int i = 0; i < batch; ++i)
+      pixels[i] = first + i < window.count ? pixel_of_tap(first + i) : Rgb{};
+#pragma unroll
+    for (int i = 0; i < batch; ++i) sum.add(colour_of(pixels[i]), window.weight(first + i));
+  }
+  return sum;
+}
+
 __device__ inline Colour blend_rows(const TensorbusPreprocess& job, Window rows, int column) {
   const TensorbusFrame& frame = job.frame;
   const int x = job.x.source_begin + column;
   const int top = job.y.source_begin + rows.first;
-  Colour sum{};
-  if (frame.is_yuv) {
-    for (int tap = 0; tap < rows.count; ++tap) {
-      sum.add(pixel_at(frame, x, top + tap), rows.weight(tap));
-    }
-    return sum;
-  }
+  if (frame.is_yuv) return blend(rows, [&](int tap) { return rgb_at(frame, x, top + tap); });
   // Red, green and blue have the same strides.
-  const auto& [red, green, blue] = frame.planes;
-  std::int64_t at = top * red.row + x * red.column;
-  for (int tap = 0; tap < rows.count; ++tap, at += red.row) {
-    sum.add({static_cast<float>(red.data[at]), static_cast<float>(green.data[at]),
-             static_cast<float>(blue.data[at])},
-            rows.weight(tap));
-  }
-  return sum;
+  const TensorbusPlane* planes = frame.planes;
+  const std::int64_t start = top * planes[0].row + x * planes[0].column;
+  return blend(rows, [&](int tap) {
+    const std::int64_t at = start + tap * planes[0].row;
+    return Rgb{planes[0].data[at], planes[1].data[at], planes[2].data[at]};
+  });
 }
 
 /// A block makes a piece of one row. It blends the frame's rows into shared memory, reading them in

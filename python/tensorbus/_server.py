@@ -26,7 +26,7 @@ def _text(name: str, value: object) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
-        return f"{value}s" if name in ("match", "batch-wait") else str(value)
+        return f"{value}s" if name in ("match", "batch-wait", "spin") else str(value)
     if isinstance(value, Sequence) and name == "normalize" and len(value) == 2:
         return "/".join(_text("channels", part) for part in value)
     if isinstance(value, Sequence) and name in ("resize", "crop", "channels"):
@@ -80,6 +80,7 @@ class Server:
         delivery: Literal["latest", "lossless"] = "latest",
         depth: int | None = None,
         memory_limit: int | str | None = None,
+        spin: float | None = None,
         match: float | Literal["exact"] | None = None,
         batch_wait: float | None = None,
         state: Mapping[str, str] | None = None,
@@ -112,6 +113,7 @@ class Server:
             "delivery": delivery,
             "depth": depth,
             "memory-limit": memory_limit,
+            "spin": spin,
             "match": match,
             "batch-wait": batch_wait,
             "resize": resize,

@@ -22,8 +22,9 @@ using detail::Choice;
 constexpr std::chrono::seconds run_patience{1};
 
 // The flags that mean the same for any model, and so may be given for all stages of a file.
-constexpr std::array general_flags{"device",  "precision", "provider", "provider-option",
-                                   "threads", "delivery",  "depth",    "memory-limit"};
+constexpr std::array general_flags{"device",          "precision",    "provider",
+                                   "provider-option", "threads",      "delivery",
+                                   "depth",           "memory-limit", "spin"};
 
 struct Arguments {
   std::string path;

@@ -21,7 +21,7 @@ Matcher::Matcher(const ServerOptions& options, std::optional<Device> device)
       window_(options.match ? std::max(options.depth, least_window) : 1),
       stamps_(options.inputs.size()) {
   if (options.match) tolerance_ = options.match->count();
-  SubscriberOptions subscription{options.depth, options.delivery, device};
+  SubscriberOptions subscription{options.depth, options.delivery, device, options.spin};
   subscription.max_held += window_;
   for (const InputTopic& input : options.inputs) {
     sources_.push_back({Subscriber(input.topic, subscription)});

@@ -26,7 +26,8 @@ void check_options(const ServerOptions& options) {
   refuse_if(decoders == 0 && !options.decode.empty(), "decoding needs top-k, argmax or nms");
   refuse_if(!takes_frames(options) && !options.images.empty(),
             "an image input needs a way to preprocess its frames, such as a size to resize to");
-  refuse_if(options.match.value_or(zero) < zero || options.batch_wait.value_or(zero) < zero,
+  refuse_if(options.match.value_or(zero) < zero || options.batch_wait.value_or(zero) < zero ||
+                options.spin < zero,
             "a time cannot be negative");
   refuse_if(options.match && options.batch_wait,
             "topics are either matched by stamp, or cameras of a batch, but not both");

@@ -41,6 +41,10 @@ constexpr Setting table[] = {
      [](Options& o, Text text) { o.depth = parse_count(text, 1, limits::depth); }},
     {"memory-limit", "SIZE", topics, "The most that a topic's results may hold, such as 512MiB",
      [](Options& o, Text text) { o.memory_limit = parse_bytes(text); }},
+    {"spin", "TIME", topics,
+     "Poll this long for the next message before sleeping, which saves the wake-up but takes a "
+     "core",
+     [](Options& o, Text text) { o.spin = parse_time(text); }},
     {"match", "exact|TIME", topics,
      "Pair the topics' messages by stamp: equal, or within a time such as 5ms of the first topic's",
      [](Options& o, Text text) { o.match = parse_time(text == "exact" ? "0" : text); }},

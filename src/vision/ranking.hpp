@@ -40,6 +40,9 @@ struct Row {
   template <class Use>
   TENSORBUS_ANYWHERE void for_each(int first, int step, Use use) const {
     with_floats(data, element, [&](auto* all) {
+#ifdef __CUDA_ARCH__
+#pragma unroll 16  // so that loads are in flight together
+#endif
       for (int index = first; index < size; index += step) {
         use(widen(all[offset + index * stride]), index);
       }

@@ -49,8 +49,7 @@ TENSORBUS_ANYWHERE Rgb rgb_at(const TensorbusFrame& frame, int x, int y) {
   return frame.is_yuv ? from_yuv(frame.matrix, first, second, third) : Rgb{first, second, third};
 }
 
-TENSORBUS_ANYWHERE Colour pixel_at(const TensorbusFrame& frame, int x, int y) {
-  const Rgb pixel = rgb_at(frame, x, y);
+TENSORBUS_ANYWHERE Colour colour_of(const Rgb& pixel) {
   return {static_cast<float>(pixel.red), static_cast<float>(pixel.green),
           static_cast<float>(pixel.blue)};
 }

@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import re
 import warnings
 
 import numpy
@@ -10,6 +11,7 @@ import onnxruntime
 import pytest
 from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
+from packaging.version import Version
 
 from .harness import Session, anywhere, run_bound
 
@@ -75,7 +77,11 @@ def cases():
     onnxruntime.set_default_logger_severity(4)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        yield load_model_tests(kind="node")
+        every = load_model_tests(kind="node")
+    # Before 1.24, onnx expects corners that are not aligned, unlike ONNX Runtime and PyTorch.
+    is_old = Version(onnx.__version__) < Version("1.24")
+    wrong = re.compile("test_resize_downsample_scales_(linear|cubic)_align_corners")
+    yield [case for case in every if not (is_old and wrong.fullmatch(case.name))]
     onnxruntime.set_default_logger_severity(2)
 
 

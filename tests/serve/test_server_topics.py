@@ -1,5 +1,6 @@
 """A server with several topics, with state, and at its limits."""
 
+import resource
 import signal
 import threading
 import time
@@ -261,6 +262,16 @@ def test_a_step_that_finds_no_room_in_time_keeps_its_input(rig):
         assert served.server.step(PATIENCE)
         assert slow.receive(0).tensor.shape == (2, 4)
     assert served.rejections == []
+
+
+@pytest.mark.parametrize(("spin", "sleeps"), [(None, True), (60, False)])
+def test_a_server_polls_for_as_long_as_it_is_told(rig, spin, sleeps):
+    served = rig("double", spin=spin)
+    served.answer(numpy.ones((1, 4), "float32"))
+    before = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+    for _ in range(20):
+        assert not served.server.step(0.002)
+    assert (resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw - before >= 10) == sleeps
 
 
 def test_run_ends_on_close_and_on_ctrl_c(rig):

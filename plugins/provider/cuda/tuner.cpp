@@ -75,7 +75,7 @@ Tuner::Tuner(Context& context, Compiler& compiler, Trials& trials, Choices& choi
 
 /// Compiling is most of the first run's time, so a small computer tries fewer.
 std::size_t Tuner::most_candidates() const {
-  return options_.time_kernels ? std::clamp<std::size_t>(usable_cores(), 3, 6) : 1;
+  return options_.time_kernels ? std::clamp<std::size_t>(usable_cores(), 3, 5) : 1;
 }
 
 bool Tuner::prefers_libraries(const Case& given) const {

@@ -64,8 +64,7 @@ std::vector<Kernel> attention_kernels(const Problem& problem, const Target& targ
   using Warps = std::pair<std::int64_t, std::int64_t>;
   std::set<Warps> shapes;
   const std::int64_t all_warps = divide_up(sizes.queries, 16);
-  for (const auto& [most, key_warps] :
-       {Warps{4, 1}, {8, 1}, {depth <= 64 ? 16 : 8, 1}, {4, 2}, {2, 2}, {2, 4}, {1, 4}}) {
+  for (const auto& [most, key_warps] : {Warps{4, 1}, {8, 1}, {4, 2}, {2, 2}, {2, 4}, {1, 4}}) {
     // As many blocks, but of even size.
     const std::int64_t query_warps = divide_up(all_warps, divide_up(all_warps, most));
     if (key_warps > divide_up(sizes.keys, 16) || !shapes.emplace(query_warps, key_warps).second)

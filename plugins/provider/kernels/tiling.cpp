@@ -1,7 +1,7 @@
 #include "kernels/tiling.hpp"
 
 #include <algorithm>
-#include <optional>
+#include <cmath>
 #include <utility>
 
 #include "kernels/device/arguments.cuh"
@@ -94,49 +94,57 @@ void Tiling::size_ring(const Target& target) {
   shared_bytes = std::max(std::min(stages, turns) * stage, sums_bytes);
 }
 
-double Tiling::estimate(const Target& target) const {
+// The factors are a least-squares fit to 2,500 tilings of 80 products on an H200. There the best of
+// the first four is on average within 1% of the best of all.
+double Tiling::estimate(const Product& product, const Target& target) const {
   const auto real = [](std::int64_t value) { return static_cast<double>(value); };
-  const double in_turn = real(divide_up(blocks, target.processors));
-  const double together =
-      std::clamp(real(static_cast<std::int64_t>(target.shared_bytes) / shared_bytes), 1.0, in_turn);
+  const std::int64_t threads = 32 * warps();
+  const std::int64_t sums = tile.rows * tile.columns * tile.warps_deep;
+  const std::int64_t resident = std::clamp<std::int64_t>(
+      std::min(static_cast<std::int64_t>(target.shared_bytes + 1024) / (shared_bytes + 1024),
+               65536 / (40 * threads + sums * 6 / 5)),
+      1, 8);
+  // Larger clusters leave some processors over.
+  const std::int64_t idle = parts <= 2 ? 0 : target.processors / (parts % 4 == 0 ? 11 : 9);
+  const double each = real(divide_up(blocks, target.processors - idle));
+  const double waves = std::ceil(each / real(resident));
   const double bytes = real(turns * slice_bytes);
-  const double lines = real(tile.rows + tile.columns);
   const double area = real(tile.rows * tile.columns);
-  const double loading =
-      std::max(in_turn / 48, real(blocks) / target.processors / 32) * lines * bytes;
-  const std::int64_t readers = tile.by_groups ? tile.warps_across / 4 : tile.warps_across;
-  const double from_shared =
-      (lines + real(tile.rows * readers + tile.columns * tile.warps_down)) * bytes / 128;
-  const double computing =
-      in_turn * std::max(from_shared, area * bytes / 2 / (tile.by_groups ? 2000 : 1300));
-  const double finishing = in_turn * area * real(2 + tile.warps_deep) / 24;
-  double waiting = 700 + real(divide_up(turns, ahead)) * 500 + real(turns) * 50;
-  if (parts > 1)
-    waiting += in_cluster ? 900 + area * 4 / 32 : 2000 + area * real(parts + 1) * 4 / 48;
-  return std::max(loading, computing) + finishing + waiting * in_turn / together;
+
+  const std::int64_t lines =
+      std::min(tile.rows, product.rows) + std::min(tile.columns, product.columns);
+  double loading = real(blocks * lines) * bytes / target.processors / 84;
+  loading += waves * real(divide_up(turns, ahead)) * 340;
+  if (!product.is_pointwise()) loading += waves * real(tile.rows) * bytes / real(threads) * 2;
+  const double lines_read = real(tile.rows * tile.warps_across + tile.columns * tile.warps_down);
+  const double computing = each * bytes * (tile.by_groups ? area / 5500 : lines_read / 145);
+  double finishing = each * real(sums) / 13 + waves * area / real(threads * parts) * 18;
+  if (parts > 1) finishing += waves * 710 + each * area / 6;
+  if (parts > 1 && !in_cluster) finishing += 1300 + area * real(parts) / 12;
+  const double waiting = resident == 1 ? 650 : 0;  // the next kernel finds no room to start early
+  return loading + computing + finishing + waiting;
 }
 
 std::vector<Tiling> ranked_tilings(const Product& product, const Target& target) {
-  const auto time_of = [&](const Tiling& tiling) { return tiling.estimate(target); };
   std::vector<Tiling> tilings;
   for (const Tile& tile : tiles_for(product, target)) {
-    const Tiling whole(product, target, tile, 1);
-    if (std::cmp_greater(whole.shared_bytes, target.shared_bytes)) continue;
-    tilings.push_back(whole);
-    std::optional<Tiling> best;
-    for (const std::int64_t parts : {2, 3, 4, 6, 8, 12, 16}) {
-      const Tiling split(product, target, tile, parts);
-      if (split.turns * split.slice_bytes < 256 || split.parts == 1 ||
-          split.blocks > std::min<std::int64_t>(2 * target.processors, counter_bytes / 4) ||
-          std::cmp_greater(split.shared_bytes, target.shared_bytes)) {
+    std::int64_t most_parts = 0;
+    for (const std::int64_t parts : {1, 2, 3, 4, 6, 8, 12, 16}) {
+      const Tiling tiling(product, target, tile, parts);
+      const bool is_split_too_far =
+          tiling.turns * tiling.slice_bytes < 256 ||
+          tiling.blocks > std::min<std::int64_t>(2 * target.processors, counter_bytes / 4);
+      if (tiling.parts <= most_parts || (tiling.parts > 1 && is_split_too_far) ||
+          std::cmp_greater(tiling.shared_bytes, target.shared_bytes)) {
         continue;
       }
-      if (!best || time_of(split) < time_of(*best)) best = split;
+      most_parts = tiling.parts;
+      tilings.push_back(tiling);
     }
-    if (best) tilings.push_back(*best);
   }
-  std::ranges::stable_sort(tilings, {}, time_of);
-  constexpr std::size_t most = 48;
+  std::ranges::stable_sort(tilings, {},
+                           [&](const Tiling& tiling) { return tiling.estimate(product, target); });
+  constexpr std::size_t most = 32;
   if (tilings.size() > most) tilings.erase(tilings.begin() + most, tilings.end());
   return tilings;
 }

@@ -18,8 +18,8 @@ struct Tiling {
          std::int64_t wanted_parts);
 
   std::int64_t warps() const { return tile.warps_down * tile.warps_across * tile.warps_deep; }
-  /// A rough time in clock cycles, from an H100's rates.
-  double estimate(const Target& target) const;
+  /// Roughly the clock cycles that it takes beyond those of any launch.
+  double estimate(const Product& product, const Target& target) const;
 
   Tile tile;
   std::int64_t slice_bytes, turns;
