@@ -12,9 +12,8 @@ import torch
 import torch._inductor.config
 from torch import Tensor, nn
 from torch._inductor.compile_fx import compile_fx
-from torch.fx.experimental.optimization import fuse
 
-from benchmarks.networks import NETWORKS, Inputs, export
+from benchmarks.networks import NETWORKS, Inputs, export, fold_batch_norms
 from benchmarks.report import Timing
 
 PROVIDER = "TensorbusExecutionProvider"
@@ -89,18 +88,8 @@ def ours(model: bytes | Path, inputs: list[Inputs], **options: str) -> Contender
 
 def tuned(network: nn.Module) -> nn.Module:
     """Batch norm folded, fp16, channels last."""
-    network = copy.deepcopy(network)
-
-    def fold(parent: nn.Module) -> None:
-        for name, child in parent.named_children():
-            if any(isinstance(layer, nn.BatchNorm2d) for layer in child.children()):
-                setattr(parent, name, fuse(child))
-            else:
-                fold(child)
-
-    holder = nn.Sequential(network)
-    fold(holder)
-    return holder[0].to(dtype=torch.float16, memory_format=torch.channels_last).eval()
+    folded = fold_batch_norms(copy.deepcopy(network))
+    return folded.to(dtype=torch.float16, memory_format=torch.channels_last).eval()
 
 
 def channels_last(inputs: Inputs) -> list[Tensor]:

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import io
+import itertools
 import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -66,6 +67,18 @@ def _calibrate(norm: nn.BatchNorm2d, inputs: tuple[Tensor]) -> None:
     # A channel that hardly varies would magnify rounding errors, as no trained one does.
     norm.running_var.copy_(variance + 0.2 * variance.mean())
     norm.running_mean.copy_(mean / 2)
+
+
+def fold_batch_norms(network: nn.Module) -> nn.Module:
+    """In these networks each one is registered right after its convolution."""
+    for parent in list(network.modules()):
+        for (first, conv), (second, norm) in itertools.pairwise(list(parent.named_children())):
+            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                setattr(parent, first, nn.utils.fuse_conv_bn_eval(conv, norm))
+                setattr(parent, second, nn.Identity())
+    if any(isinstance(layer, nn.BatchNorm2d) for layer in network.modules()):
+        raise ValueError("a batch norm follows no convolution, so it was not folded")
+    return network
 
 
 def images(count: int, height: int = 224, width: int = 224) -> Tensor:

@@ -1,7 +1,6 @@
 """The camera of the pipeline benchmark, and the model process of its PyTorch peer."""
 
 import dataclasses
-import itertools
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -14,6 +13,8 @@ import torch.multiprocessing  # Lets pipes carry shared tensors.
 from torch import Tensor, nn
 from torchvision import ops
 from torchvision.transforms.v2 import functional
+
+from benchmarks.networks import fold_batch_norms
 
 TOP_K, IOU = 5, 0.45
 OURS, POLLING = "tensorbus", "tensorbus, polling"
@@ -52,16 +53,6 @@ def camera(orders: Connection, frames: Tensor, ring: Tensor, to_peer: Connection
         else:
             slot = (ring if route == SLOTS else loose)[index].copy_(frames[index])
             to_peer.send((time.monotonic_ns(), index if route == SLOTS else slot))
-
-
-def fold_batch_norms(network: nn.Module) -> nn.Module:
-    """In these networks each one is registered right after its convolution."""
-    for parent in list(network.modules()):
-        for (first, conv), (second, norm) in itertools.pairwise(list(parent.named_children())):
-            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
-                setattr(parent, first, nn.utils.fuse_conv_bn_eval(conv, norm))
-                setattr(parent, second, nn.Identity())
-    return network
 
 
 class Steps(nn.Module):
