@@ -62,13 +62,15 @@ std::optional<std::size_t> wait_any(std::span<Subscriber* const> subscribers, Ti
   };
 
   Deadline deadline(timeout);
-  std::chrono::nanoseconds longest_spin{0};
-  for (const Subscriber* one : subscribers)
-    longest_spin = std::max(longest_spin, one->core().spin());
-  for (Deadline spin(longest_spin);; detail::relax()) {
-    if (const auto oldest = find_oldest(); oldest || deadline.has_passed()) return oldest;
+  std::chrono::nanoseconds allowed{0};
+  for (const Subscriber* one : subscribers) allowed = std::max(allowed, one->core().spin_left());
+  if (const Timeout left = deadline.remaining()) allowed = std::min(allowed, *left);
+  for (Deadline spin(allowed);; detail::relax()) {
+    if (const auto oldest = find_oldest()) return oldest;
     if (spin.has_passed()) break;
   }
+  for (const Subscriber* one : subscribers) one->core().spend_spin(allowed);
+  if (deadline.has_passed()) return {};
 
   const auto stop = [](SubscriberCore* core) { core->stop_polling(); };
   std::vector<std::unique_ptr<SubscriberCore, decltype(stop)>> polled;

@@ -214,6 +214,16 @@ std::optional<std::int64_t> SubscriberCore::peek() {
   return next.inlet ? std::optional(next.sent_ns) : std::nullopt;
 }
 
+std::chrono::nanoseconds SubscriberCore::spin_left() const {
+  const std::lock_guard lock(mutex_);
+  return spin_left_;
+}
+
+void SubscriberCore::spend_spin(std::chrono::nanoseconds time) {
+  const std::lock_guard lock(mutex_);
+  spin_left_ -= std::min(spin_left_, time);
+}
+
 int SubscriberCore::start_polling() {
   const std::lock_guard lock(mutex_);
   ++pollers_;

@@ -23,7 +23,9 @@ class SubscriberCore final : public Endpoint {
 
   /// When the next message was sent; the earliest time if `receive` has an error to throw.
   std::optional<std::int64_t> peek();
-  std::chrono::nanoseconds spin() const { return options_.spin; }
+  /// Of the time to poll after the last message.
+  std::chrono::nanoseconds spin_left() const;
+  void spend_spin(std::chrono::nanoseconds time);
   /// Until `stop_polling`, keeps the returned descriptor readable whenever `peek` has a value.
   int start_polling();
   void stop_polling();

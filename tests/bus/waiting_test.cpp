@@ -140,6 +140,7 @@ TEST_F(Waiting, WaitAnyGivesTheSubscriberWhoseMessageIsOldest) {
 
 TEST_F(Waiting, AnIdleSubscriberSleepsUntilItsTimeIsUp) {
   Subscriber subscriber("t", {.spin = 20ms});
+  Subscriber among_others("t", {.spin = 20ms});
   const Publisher publisher("t");
   const auto sleeps = [] {
     rusage usage{};
@@ -148,9 +149,12 @@ TEST_F(Waiting, AnIdleSubscriberSleepsUntilItsTimeIsUp) {
   };
   const auto sleeps_before = sleeps();
   const std::clock_t busy_before = std::clock();
-  for (int i = 0; i < 10; ++i) EXPECT_FALSE(subscriber.receive(100ms));
-  EXPECT_LT(std::clock() - busy_before, CLOCKS_PER_SEC / 10);
-  EXPECT_LT(sleeps() - sleeps_before, 30);
+  for (int i = 0; i < 10; ++i) {
+    EXPECT_FALSE(subscriber.receive(50ms));
+    EXPECT_FALSE(wait_any(std::array{&among_others}, 50ms));
+  }
+  EXPECT_LT(std::clock() - busy_before, CLOCKS_PER_SEC / 8);
+  EXPECT_LT(sleeps() - sleeps_before, 50);
 }
 
 #ifndef TENSORBUS_SANITIZED

@@ -13,7 +13,8 @@ std::int64_t half_octaves(std::int64_t size) { return std::lround(2 * std::log2(
 
 std::string terms_of(const Problem& problem, const Options& options) {
   Dims numbers{static_cast<std::int64_t>(problem.step.work.index()), options.use_tf32,
-               options.time_kernels, options.prefer_libraries};
+               options.time_kernels, options.prefer_libraries,
+               options.dependent_launch.value_or(true)};
   for (std::size_t slot = 0; slot <= problem.output_slot(); ++slot) {
     numbers.insert(numbers.end(), {static_cast<int>(problem.tensor(slot).dtype),
                                    static_cast<int>(problem.places[slot]),
@@ -64,6 +65,14 @@ std::string similar_question_of(const Problem& problem, const Options& options) 
                window.dilation[0], window.dilation[1]};
   }
   return terms_of(problem, options) + to_string(numbers) + to_string(step.epilogue);
+}
+
+std::string carried_over(const std::string& answer, const Kernel& plain,
+                         const std::vector<Kernel>& candidates) {
+  const bool is_gone = !answer.empty() && answer != plain.name && !answer.starts_with("cuDNN") &&
+                       !answer.starts_with("cuBLASLt") &&
+                       std::ranges::count(candidates, answer, &Kernel::name) == 0;
+  return is_gone && !candidates.empty() ? candidates.front().name : answer;
 }
 
 bool may_use_cudnn(const Problem& problem) {

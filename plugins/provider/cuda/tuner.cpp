@@ -67,7 +67,8 @@ Tuner::Tuner(Context& context, Compiler& compiler, Trials& trials, Choices& choi
       given.similar_question = similar_question_of(problem, options);
       given.known = choices.find(question);
       given.is_exact = !given.known.empty();
-      if (!given.is_exact) given.known = choices.find(given.similar_question);
+      if (!given.is_exact)
+        given.known = carried_over(choices.find(given.similar_question), plain, given.candidates);
     }
     request_kernels(given);
   }

@@ -105,7 +105,8 @@ double Tiling::estimate(const Product& product, const Target& target) const {
                65536 / (40 * threads + sums * 6 / 5)),
       1, 8);
   // Larger clusters leave some processors over.
-  const std::int64_t idle = parts <= 2 ? 0 : target.processors / (parts % 4 == 0 ? 11 : 9);
+  const std::int64_t idle =
+      in_cluster && parts > 2 ? target.processors / (parts % 4 == 0 ? 11 : 9) : 0;
   const double each = real(divide_up(blocks, target.processors - idle));
   const double waves = std::ceil(each / real(resident));
   const double bytes = real(turns * slice_bytes);
@@ -121,7 +122,8 @@ double Tiling::estimate(const Product& product, const Target& target) const {
   double finishing = each * real(sums) / 13 + waves * area / real(threads * parts) * 18;
   if (parts > 1) finishing += waves * 710 + each * area / 6;
   if (parts > 1 && !in_cluster) finishing += 1300 + area * real(parts) / 12;
-  const double waiting = resident == 1 ? 650 : 0;  // the next kernel finds no room to start early
+  // The next kernel finds no room to start early.
+  const double waiting = resident == 1 && target.capability >= 90 ? 650 : 0;
   return loading + computing + finishing + waiting;
 }
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "cuda/capture.hpp"
+#include "cuda/questions.hpp"
 #include "cuda/task.hpp"
 #include "fake_cuda.hpp"
 #include "gpu_fixture.hpp"
@@ -218,6 +219,14 @@ TEST_F(Programs, ShareKernelsAmongBatchSizesAndGiveAllMemoryBack) {
   EXPECT_EQ(fake::counts.modules, modules);
   load_and_check(branches(8));
   EXPECT_TRUE(logged("tuned 1 steps") && !logged("compiled 0")) << log_;
+}
+
+TEST(Answers, CarryOverToASimilarStepThatHasOtherTiles) {
+  const Kernel plain{.name = "plain"};
+  const std::vector<Kernel> candidates{{.name = "tiles of 72x64"}, {.name = "tiles of 40x64"}};
+  EXPECT_EQ(carried_over("tiles of 64x64", plain, candidates), "tiles of 72x64");
+  for (const char* kept : {"", "plain", "tiles of 40x64", "cuBLASLt choice 1", "cuDNN choice 0"})
+    EXPECT_EQ(carried_over(kept, plain, candidates), kept);
 }
 
 TEST(Workspaces, AreSharedOnlyByTasksThatFollowEachOther) {

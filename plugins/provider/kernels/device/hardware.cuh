@@ -190,7 +190,8 @@ TENSORBUS_INLINE void meet_cluster() {
   asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
 }
 
-/// Keeps this block's shared memory until the others have read it.
+/// Keeps this block's shared memory until the others have read it. Each has by now used what it
+/// read, so no release is needed, which would wait for the stores of the result.
 TENSORBUS_INLINE void leave_cluster() {
   asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
