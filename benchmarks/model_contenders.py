@@ -63,6 +63,7 @@ def ours(model: bytes | Path, inputs: list[Inputs], **options: str) -> Contender
     if PROVIDER not in [device.ep_name for device in onnxruntime.get_ep_devices()]:
         onnxruntime.register_execution_provider_library(PROVIDER, str(LIBRARY))
     settings = onnxruntime.SessionOptions()
+    settings.log_severity_level = 3  # It warns of each fp16 node that it cannot fold on the CPU.
     settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     device = next(device for device in onnxruntime.get_ep_devices() if device.ep_name == PROVIDER)
     graphs = {"enable_cuda_graph": "1", "min_num_runs_before_cuda_graph_capture": "0"}
@@ -169,7 +170,7 @@ def race(contenders: dict[str, Contender]) -> list[Timing]:
 
 
 def speed(name: str, batch: int, cache: str, await_turn: AwaitTurn) -> list[Timing]:
-    """Ours, PyTorch's ways, and at batch 1 our variants."""
+    """Ours and PyTorch's ways; for ResNet-50 at batch 1, also our variants and its eager mode."""
     network = built(name)
     inputs = input_sets(name, batch)
     model = exported(network, inputs[0])
@@ -180,9 +181,6 @@ def speed(name: str, batch: int, cache: str, await_turn: AwaitTurn) -> list[Timi
         "tensorbus": ours(model, inputs, cache_dir=cache),
         "torch.compile, graph replay": fastest,
     }
-    for option, value in VARIANTS.items() if batch == 1 else ():
-        variant = ours(model, inputs, cache_dir=cache, **{option: value})
-        contenders[f"tensorbus, {option}={value}"] = variant
     try:
         with torch.no_grad():
             contenders["PyTorch, graph replay"] = replayed(peer, inputs)
@@ -191,6 +189,9 @@ def speed(name: str, batch: int, cache: str, await_turn: AwaitTurn) -> list[Timi
         print(f"  PyTorch cannot capture it without compiling: {str(error).splitlines()[0]}")
     if (name, batch) == ("resnet50", 1):
         contenders["PyTorch, eager"] = eager(peer, inputs)
+        for option, value in VARIANTS.items():
+            variant = ours(model, inputs, cache_dir=cache, **{option: value})
+            contenders[f"tensorbus, {option}={value}"] = variant
     return race(contenders)
 
 

@@ -13,9 +13,9 @@ if(NOT GTest_FOUND)
   add_subdirectory(${gtest_root} ${PROJECT_BINARY_DIR}/gtest EXCLUDE_FROM_ALL SYSTEM)
 endif()
 
-# tensorbus_add_test(<name> SOURCES <file>... [USES <target>...] [LABEL <label>])
+# tensorbus_add_test(<name> SOURCES <file>... [USES <target>...] [LABEL <label>] [ALONE <test>])
 function(tensorbus_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 test "" "LABEL" "SOURCES;USES")
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "LABEL;ALONE" "SOURCES;USES")
   if(NOT test_LABEL)
     set(test_LABEL host)
   endif()
@@ -27,9 +27,12 @@ function(tensorbus_add_test name)
     tensorbus_precompile(${name} <gtest/gtest.h>)
   endif()
   add_dependencies(tests ${name})
-  gtest_discover_tests(${name}
-    TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+  set(common TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
     PROPERTIES LABELS ${test_LABEL} TIMEOUT 120 ENVIRONMENT ORT_DISABLE_TELEMETRY=1)
+  gtest_discover_tests(${name} TEST_FILTER "*-${test_ALONE}" ${common})
+  if(test_ALONE)
+    gtest_discover_tests(${name} TEST_FILTER ${test_ALONE} ${common} RUN_SERIAL ON)
+  endif()
 endfunction()
 
 # tensorbus_add_benchmark(<name> SOURCES <file>... [USES <target>...])

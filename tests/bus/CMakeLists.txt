@@ -10,7 +10,8 @@ tensorbus_add_test(bus_test
   USES bus_stream_tests kernels_simulated)
 
 if(TENSORBUS_HAS_CUDA)
-  tensorbus_add_test(bus_gpu_test USES bus_stream_tests kernels_cuda LABEL gpu)
+  # That test measures the memory of the whole GPU.
+  tensorbus_add_test(bus_gpu_test USES bus_stream_tests kernels_cuda LABEL gpu ALONE Streams.Chaos)
 endif()
 
 # Declared in every build, so that it is linted; it is built only with libFuzzer.

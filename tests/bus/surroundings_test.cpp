@@ -238,7 +238,7 @@ TEST_F(Surroundings, AReaderAtTheDescriptorLimitIsToldAndLosesNothing) {
       EXPECT_TRUE(throws<Error>([&] { next(subscriber); }, {"ulimit -n"}));
     }
     std::optional<Message> message;
-    while (!message) throws<Error>([&] { message = next(subscriber); });
+    while (!message) std::ignore = throws<Error>([&] { message = next(subscriber); });
     EXPECT_TRUE(is_frame(message->tensor(), i));
   }
   EXPECT_EQ(subscriber.dropped(), 0U);
