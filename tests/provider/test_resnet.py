@@ -2,6 +2,8 @@
 
 import copy
 import functools
+import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy
 import onnxruntime
@@ -46,14 +48,18 @@ def answered(request):
     """A network, 1,000 images, and the CPU provider's answers in float32."""
     model = network(request.param)
     pictures = images(1000).numpy()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # Its own threads spin, and crawl on a busy machine.
     cpu = onnxruntime.InferenceSession(
-        export(model, images(1), dynamic=True), providers=["CPUExecutionProvider"]
+        export(model, images(1), dynamic=True), options, providers=["CPUExecutionProvider"]
     )
-    answers = [cpu.run(None, {"x": batch})[0] for batch in numpy.split(pictures, 50)]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        answers = list(pool.map(lambda x: cpu.run(None, {"x": x})[0], numpy.split(pictures, 250)))
     return model, pictures, numpy.concatenate(answers)
 
 
 @pytest.mark.gpu
+@pytest.mark.timeout(240)
 @pytest.mark.parametrize(
     ("dtype", "options", "tolerance"),
     [
