@@ -63,15 +63,22 @@ def test_every_candidate_is_right_and_overlapping_changes_no_bit(name, batch, pr
     expected = network(*inputs.values())
     expected = (expected[0] if isinstance(expected, tuple) else expected).numpy()
     feeds = {key: value.numpy() for key, value in inputs.items()}
-    options = TIMED | {"precision": precision, "cache_dir": "off"}
-    answers = []
-    for on in (0, 1):
-        session = Session(model, log=True, **options, **dict.fromkeys(OVERLAPS, on))
-        answers += [session.run(None, feeds)[0] for _ in range(1 + 50 * on)]
-    assert failures_in(capfd.readouterr().err) == []
-    error = numpy.linalg.norm(answers[0] - expected) / numpy.linalg.norm(expected)
-    assert error < (0.1 if precision == "bf16" else 0.02)
-    assert all(numpy.array_equal(answer, answers[0]) for answer in answers)
+    # Timing picks other kernels for dependent_launch=0, but the same for 1 and `auto`, which warns
+    # if a way changes a bit.
+    for search, reference in [("EXHAUSTIVE", "auto"), ("HEURISTIC", 0)]:
+        options = TIMED | {"cudnn_conv_algo_search": search, "precision": precision}
+        sessions = [
+            Session(model, log=True, cache_dir="off", **options, **dict.fromkeys(OVERLAPS, way))
+            for way in (reference, 1)
+        ]
+        answer = sessions[0].run(None, feeds)[0]
+        changed = [
+            not numpy.array_equal(sessions[1].run(None, feeds)[0], answer) for _ in range(50)
+        ]
+        assert failures_in(capfd.readouterr().err) == []
+        error = numpy.linalg.norm(answer - expected) / numpy.linalg.norm(expected)
+        assert error < (0.1 if precision == "bf16" else 0.02)
+        assert (search, sum(changed)) == (search, 0)
 
 
 @pytest.mark.gpu

@@ -159,7 +159,8 @@ def test_the_demo_calls_the_cat_a_cat(where, capsys, tmp_path):
         with capsys.disabled():
             print(f"\n{result.stdout}")
         assert "in cuda:0 memory" in result.stdout
-        assert re.search("1 captured, .* 0 nodes left", result.stdout)
+        # The model's own graph, and the one that joins it with the steps around it.
+        assert re.search("2 captured, .* 0 nodes left", result.stdout)
     assert f"Running on the {where}" in result.stdout
     assert re.search(r"chelsea\.png +(tabby|tiger cat|Egyptian cat)", result.stdout)
     assert re.search(r"Latency .*: \d+\.\d+ ms", result.stdout)
