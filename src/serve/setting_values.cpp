@@ -69,7 +69,7 @@ std::chrono::nanoseconds parse_time(std::string_view text) {
   constexpr std::array<Unit, 5> units{
       {{"s", 1e9}, {"ms", 1e6}, {"us", 1e3}, {"\u00b5s", 1e3}, {"ns", 1}}};
   const std::optional<double> ns = text == "0" || text == "0.0" ? 0 : quantity(text, units);
-  if (!ns) refuse_value("a time with its unit, such as 5ms, 200us or 0.5s", text);
+  if (!ns) refuse_value("a time with its unit, such as 5ms or 0.5s, from 0 to 285 years", text);
   return std::chrono::nanoseconds(std::llround(*ns));
 }
 

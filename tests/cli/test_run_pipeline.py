@@ -141,6 +141,8 @@ def test_names_of_inputs_and_outputs_may_hold_an_equals_sign(tmp_path):
         ("--nms 45", "--nms: expected a number from 0 to 1"),
         ("--pad 0", "--pad: it needs --letterbox"),
         ("--batch-wait 5", "--batch-wait: expected a time with its unit"),
+        ("--spin 9e9s", "from 0 to 285 years, but got '9e9s'"),
+        ("--spin=-1s", "from 0 to 285 years, but got '-1s'"),
         ("--out second", "more than one --out needs --batch-wait"),
         ("--state seen", "--state: expected OUTPUT=INPUT"),
         ("--memory-limit 1XB", "--memory-limit: expected a size"),
