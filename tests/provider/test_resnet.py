@@ -12,7 +12,7 @@ import torch
 
 from benchmarks.networks import export, images, resnet
 
-from .harness import GRAPHS, Session, anywhere, assert_agrees, on_device
+from .harness import GRAPHS, Session, anywhere, assert_agrees, on_device, session_options
 
 pytestmark = anywhere
 network = functools.cache(resnet)
@@ -48,8 +48,8 @@ def answered(request):
     """A network, 1,000 images, and the CPU provider's answers in float32."""
     model = network(request.param)
     pictures = images(1000).numpy()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # Its own threads spin, and crawl on a busy machine.
+    # One thread a batch: ONNX Runtime's own threads spin, and crawl on a busy machine.
+    options = session_options(optimize=True)
     cpu = onnxruntime.InferenceSession(
         export(model, images(1), dynamic=True), options, providers=["CPUExecutionProvider"]
     )

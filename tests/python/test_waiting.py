@@ -21,8 +21,6 @@ BLOCKING_CALLS = {
 @pytest.mark.parametrize("call", BLOCKING_CALLS.values(), ids=BLOCKING_CALLS)
 def test_a_blocking_call_answers_ctrl_c(call):
     with start_script(f"""
-        import signal
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         sub, pub = tb.Subscriber("t", 1, "lossless"), tb.Publisher("t")
         pub.send(b"full")
         try:
