@@ -28,6 +28,8 @@ def main() -> None:
     for name in [arguments.name] if arguments.name else names:
         suite = importlib.import_module(f"{suites.__name__}.{name}")
         parts = [part for part in suite.PARTS if arguments.only in part.__name__]
+        if not arguments.name:  # A part that one suite borrows from another runs once.
+            parts = [part for part in parts if part.__module__ == suite.__name__]
         with getattr(suite, "prepared", contextlib.nullcontext)(parts):
             for part in parts:
                 print(f"\n{name}: {part.__doc__}", flush=True)
