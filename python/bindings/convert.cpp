@@ -97,16 +97,16 @@ Device to_device(nb::handle device) {
   fail<TypeError>("device must be a name such as 'cpu' or 'cuda:0', not ", class_name(device));
 }
 
-Timeout to_timeout(nb::handle seconds, const char* what) {
+Timeout to_timeout(nb::handle seconds) {
   if (seconds.is_none()) return {};
   const double value = PyFloat_AsDouble(seconds.ptr());
   if (value == -1 && PyErr_Occurred()) {
     if (!PyErr_ExceptionMatches(PyExc_TypeError)) throw nb::python_error();
     PyErr_Clear();
-    fail<TypeError>(what, " must be a number of seconds or None, not ", class_name(seconds));
+    fail<TypeError>("timeout must be a number of seconds or None, not ", class_name(seconds));
   }
   if (std::isnan(value) || value < 0) {
-    fail<ArgumentError>(what, " must be at least 0 seconds, or None for no limit, not ", value);
+    fail<ArgumentError>("timeout must be at least 0 seconds, or None for no limit, not ", value);
   }
   constexpr double century = 100 * 365.25 * 24 * 3600;
   if (value > century) return {};

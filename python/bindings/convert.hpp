@@ -35,7 +35,7 @@ Device to_device(nb::handle device);
 /// An integer or a sequence of them. `what` names the argument in errors.
 Dims to_dims(nb::handle dims, const char* what = "shape");
 /// Seconds, or None for no limit.
-Timeout to_timeout(nb::handle seconds, const char* what = "timeout");
+Timeout to_timeout(nb::handle seconds);
 /// A `str`. The result lives as long as `text` does.
 std::string_view to_text(nb::handle text, const char* what);
 

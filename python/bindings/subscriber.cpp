@@ -26,14 +26,23 @@ Delivery to_delivery(nb::handle delivery) {
   fail<ArgumentError>("delivery must be 'latest' or 'lossless', not ", detail::quote(name));
 }
 
+/// None would read as "no spinning" to some and as "no limit" to others.
+std::chrono::nanoseconds to_spin(nb::handle spin) {
+  constexpr auto expected = "spin must be a number of seconds, from 0 to inf, not ";
+  double seconds = 0;
+  if (!nb::try_cast(spin, seconds)) fail<TypeError>(expected, class_name(spin));
+  if (!(seconds >= 0)) fail<ArgumentError>(expected, seconds);
+  return to_timeout(spin).value_or(std::chrono::nanoseconds::max());
+}
+
 void construct(HeldSubscriber* self, nb::handle topic, nb::handle depth, nb::handle delivery,
                nb::handle device, nb::handle spin, nb::handle max_held) {
   const std::string_view name = to_text(topic, "topic");
   SubscriberOptions options{.depth = to_count(depth, "depth"),
                             .delivery = to_delivery(delivery),
+                            .spin = to_spin(spin),
                             .max_held = to_count(max_held, "max_held")};
   if (!device.is_none()) options.device = to_device(device);
-  options.spin = to_timeout(spin, "spin").value_or(std::chrono::hours(24 * 365));
   const WithoutGil released;
   new (self) HeldSubscriber(name, options);
 }
@@ -87,7 +96,7 @@ void bind_subscriber(nb::module_& module) {
                              nb::is_weak_referenceable())
       .def("__init__", construct, "topic"_a, "depth"_a = defaults.depth, "delivery"_a = "latest",
            "device"_a = nb::none(), nb::kw_only(),
-           "spin"_a = std::chrono::duration<double>(defaults.spin).count(),
+           "spin"_a.none() = std::chrono::duration<double>(defaults.spin).count(),
            "max_held"_a = defaults.max_held,
            "Gets every message that running publishers send from now on.\n\n"
            "`depth` messages of each publisher may wait. With 'latest' delivery a full queue drops "

@@ -1,5 +1,6 @@
 """The loop of `tensorbus run`, as a class."""
 
+import math
 import numbers
 import os
 import time
@@ -26,7 +27,8 @@ def _text(name: str, value: object) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
-        return f"{value}s" if name in ("match", "batch-wait", "spin") else str(value)
+        has_unit = name in ("match", "batch-wait", "spin") and math.isfinite(value)
+        return f"{value}s" if has_unit else str(value)
     if isinstance(value, Sequence) and name == "normalize" and len(value) == 2:
         return "/".join(_text("channels", part) for part in value)
     if isinstance(value, Sequence) and name in ("resize", "crop", "channels"):

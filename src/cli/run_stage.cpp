@@ -80,7 +80,6 @@ auto StagePlan::in_place(Action action) const {
 }
 
 StagePlan::StagePlan(Stage stage) : stage_(std::move(stage)) {
-  const Spelling spelling = stage_.place.empty() ? Spelling::flag : Spelling::key;
   for (const Choice& choice : stage_.choices) {
     const std::string where =
         choice.place + spell(choice.name, choice.place.empty() ? Spelling::flag : Spelling::key);
@@ -92,12 +91,13 @@ StagePlan::StagePlan(Stage stage) : stage_(std::move(stage)) {
       fail<Error>(where, ": ", error.what());
     }
   }
-  apply_choices(server_, stage_.choices, spelling);
+  apply_choices(server_, stage_.choices, Spelling::flag);
   if (server_.resize && !server_.preprocess) server_.preprocess.emplace();
   if (server_.preprocess) {
     server_.preprocess->threads = std::min(static_cast<int>(model_.threads), vision::most_threads);
   }
 
+  const Spelling spelling = stage_.place.empty() ? Spelling::flag : Spelling::key;
   const std::string in = spell("in", spelling), out = spell("out", spelling);
   if (inputs_.empty() || outputs_.empty()) {
     fail<ArgumentError>(stage_.place, inputs_.empty() ? in : out, " is required");

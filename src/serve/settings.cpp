@@ -41,10 +41,12 @@ constexpr Setting table[] = {
      [](Options& o, Text text) { o.depth = parse_count(text, 1, limits::depth); }},
     {"memory-limit", "SIZE", topics, "The most that a topic's results may hold, such as 512MiB",
      [](Options& o, Text text) { o.memory_limit = parse_bytes(text); }},
-    {"spin", "TIME", topics,
+    {"spin", "TIME|inf", topics,
      "Poll this long for the next message before sleeping, which saves the wake-up but takes a "
      "core",
-     [](Options& o, Text text) { o.spin = parse_time(text); }},
+     [](Options& o, Text text) {
+       o.spin = text == "inf" ? std::chrono::nanoseconds::max() : parse_time(text);
+     }},
     {"match", "exact|TIME", topics,
      "Pair the topics' messages by stamp: equal, or within a time such as 5ms of the first topic's",
      [](Options& o, Text text) { o.match = parse_time(text == "exact" ? "0" : text); }},
@@ -147,13 +149,14 @@ std::string spell(std::string_view name, Spelling spelling) {
   return word;
 }
 
-void apply_choices(ServerOptions& options, std::span<const Choice> choices, Spelling spelling) {
+void apply_choices(ServerOptions& options, std::span<const Choice> choices, Spelling given) {
   const auto is_chosen = [&](Text name) {
     return std::ranges::find(choices, name, &Choice::name) != choices.end();
   };
   for (const Choice& choice : choices) {
     const auto* setting = std::ranges::find(table, choice.name, &Setting::name);
     if (setting == std::end(table)) continue;
+    const Spelling spelling = choice.place.empty() ? given : Spelling::key;
     try {
       if (!setting->needs.empty() && !is_chosen(setting->needs)) {
         fail<ArgumentError>("it needs ", spell(setting->needs, spelling));

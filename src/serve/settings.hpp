@@ -37,9 +37,10 @@ enum class Spelling : std::uint8_t { flag, key };  // "--top-k", "top_k"
 
 TENSORBUS_API std::string spell(std::string_view name, Spelling spelling);
 
-/// Applies the choices that are a server's. Errors start with the place and the name.
+/// Applies the choices that are a server's. Errors start with the place and the name, which is
+/// spelled as `given` unless the choice is from a file.
 TENSORBUS_API void apply_choices(ServerOptions& options, std::span<const Choice> choices,
-                                 Spelling spelling);
+                                 Spelling given);
 
 /// A whole number in decimal digits. Throws `ArgumentError` for any other text.
 TENSORBUS_API std::uint64_t parse_count(std::string_view text, std::uint64_t least,

@@ -226,3 +226,10 @@ def test_a_file_takes_only_the_flags_that_suit_every_stage(chain):
     result = tensorbus("run", chain, "--top-k", 3)
     assert result.returncode == 2
     assert "--top-k is for one model" in result.stderr
+
+
+@pytest.mark.parametrize("flag", ["--spin", "--threads"])
+def test_a_wrong_flag_beside_a_file_is_named_as_a_flag(chain, flag):
+    result = tensorbus("run", chain, flag, "some")
+    assert result.returncode == 2
+    assert f"tensorbus: {flag}: expected a" in result.stderr

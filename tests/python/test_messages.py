@@ -238,6 +238,8 @@ def test_topics_lists_each_peer_with_its_figures(pub, sub):
         (lambda _: tb.Subscriber("t", depth=0), ValueError, "depth"),
         (lambda _: tb.Subscriber("t", depth=1.5), TypeError, "depth"),
         (lambda _: tb.Subscriber("t", delivery="all"), ValueError, "'latest' or 'lossless'"),
+        (lambda _: tb.Subscriber("t", spin=None), TypeError, "spin must be a number of seconds"),
+        (lambda _: tb.Subscriber("t", spin=float("nan")), ValueError, "from 0 to inf, not nan"),
         (lambda _: tb.Subscriber("t").receive(-1), ValueError, "timeout"),
         (lambda _: tb.Subscriber("t").receive(float("nan")), ValueError, "timeout"),
         (lambda _: tb.Subscriber("t").receive("1"), TypeError, "seconds"),

@@ -10,7 +10,7 @@ from support.script import run_script, start_script
 
 BLOCKING_CALLS = {
     "receive": "tb.Subscriber('quiet').receive()",
-    "iteration": "next(tb.Subscriber('quiet', spin=3600))",
+    "iteration": "next(tb.Subscriber('quiet', spin=float('inf')))",
     "wait_any": "tb.wait_any([tb.Subscriber('quiet')])",
     "wait_for_subscribers": "pub.wait_for_subscribers(2)",
     "loan": "pub.loan(1, 'uint8')",

@@ -264,7 +264,7 @@ def test_a_step_that_finds_no_room_in_time_keeps_its_input(rig):
     assert served.rejections == []
 
 
-@pytest.mark.parametrize(("spin", "sleeps"), [(None, True), (60, False)])
+@pytest.mark.parametrize(("spin", "sleeps"), [(None, True), (60, False), (float("inf"), False)])
 def test_a_server_polls_for_as_long_as_it_is_told(rig, spin, sleeps):
     served = rig("double", spin=spin)
     served.answer(numpy.ones((1, 4), "float32"))
