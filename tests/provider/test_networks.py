@@ -5,11 +5,13 @@ import functools
 import itertools
 
 import numpy
+import onnx
 import onnxruntime
 import pytest
 import torch
 
-from benchmarks.networks import NETWORKS, export
+from benchmarks import networks
+from benchmarks.networks import NETWORKS
 
 from .harness import GRAPHS, Session, anywhere, on_cpu, run_bound
 
@@ -28,6 +30,16 @@ def built(name, small):
     if name in ("dinov2_s", "bert_base", "minilm", "detr"):
         pytest.importorskip("transformers")
     return NETWORKS[name].build(small)
+
+
+def export(*arguments, **options):
+    model = networks.export(*arguments, **options)
+    if options.get("dynamo"):
+        try:
+            onnx.checker.check_model(model, full_check=True)
+        except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+            pytest.skip(f"PyTorch {torch.__version__} writes an invalid model: {error}")
+    return model
 
 
 def arrays(tensors):
