@@ -44,6 +44,12 @@ function(tensorbus_precompile target)
   endif()
 endfunction()
 
+# tensorbus_export_entry_point(<module>)
+function(tensorbus_export_entry_point target)
+  target_link_options(${target}
+    PRIVATE LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/module_exports.map)
+endfunction()
+
 find_program(TENSORBUS_CCACHE ccache)
 if(TENSORBUS_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${TENSORBUS_CCACHE})

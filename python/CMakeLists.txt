@@ -12,7 +12,7 @@ set(sources
   convert.cpp dtype.cpp errors.cpp export_array.cpp export_dlpack.cpp gil.cpp import.cpp
   import_dlpack.cpp import_interface.cpp import_libraries.cpp import_torch.cpp keeper.cpp
   memory.cpp message.cpp module.cpp publisher.cpp stream.cpp subscriber.cpp tensor_methods.cpp
-  tensor_object.cpp topics.cpp view.cpp vision.cpp)
+  tensor_object.cpp tensor_values.cpp topics.cpp view.cpp vision.cpp)
 list(APPEND sources model.cpp model_conversions.cpp server.cpp)
 list(TRANSFORM sources PREPEND bindings/)
 
@@ -22,4 +22,5 @@ target_compile_options(_core PRIVATE ${project_options} $<$<CONFIG:Release>:-O2>
 target_link_libraries(_core PRIVATE tensorbus deps::onnxruntime)
 set_target_properties(_core PROPERTIES
   INSTALL_RPATH "$ORIGIN/lib" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+tensorbus_export_entry_point(_core)
 install(TARGETS _core LIBRARY DESTINATION .)

@@ -103,6 +103,13 @@ void bind_message(nb::module_& module) {
            })
       .def("__iter__", [](const HeldMessage& self) { return nb::iter(names_of(self)); })
       .def("__len__", [](const HeldMessage& self) { return self.get().size(); })
+      // Without this, NumPy would make an array of the names.
+      .def(
+          "__array__",
+          [](const HeldMessage& self, nb::handle dtype, nb::handle copy) {
+            return self.to_python(self.get().tensor()).attr("__array__")(dtype, copy);
+          },
+          "dtype"_a = nb::none(), "copy"_a = nb::none(), "A NumPy array over its only tensor.")
       .def("__bool__", [](const HeldMessage&) { return true; })
       .def(
           "release", [](HeldMessage& self) { self.release("released"); },

@@ -52,8 +52,6 @@ Py_ssize_t length(PyObject* self) noexcept {
   return -1;
 }
 
-int is_true(PyObject*) noexcept { return 1; }
-
 template <class Read>
 PyObject* get(PyObject* self, void* = nullptr) noexcept {
   return guarded([&]() -> nb::object { return Read{}(viewed_by(self)); });
@@ -198,7 +196,11 @@ void bind_tensor(nb::module_& module) {
       slot(Py_tp_repr, represent),
       slot(Py_tp_members, members.data()),
       slot(Py_tp_getset, properties()),
-      slot(Py_nb_bool, is_true),
+      slot(Py_nb_bool, tensor_is_true),
+      slot(Py_nb_int, tensor_to_int),
+      slot(Py_nb_float, tensor_to_float),
+      slot(Py_tp_richcompare, compare_tensor),
+      slot(Py_tp_hash, PyType_GetSlot(&PyBaseObject_Type, Py_tp_hash)),
       slot(Py_mp_length, length),
       slot(Py_mp_subscript, index_tensor),
       slot(Py_bf_getbuffer, export_buffer),

@@ -96,6 +96,12 @@ void add_method(nb::handle type, const char* name, Function&& function, const Ex
 PyObject* index_tensor(PyObject* self, PyObject* key) noexcept;
 void add_view_methods(nb::handle type);
 
+// tensor_values.cpp
+int tensor_is_true(PyObject* self) noexcept;
+PyObject* tensor_to_int(PyObject* self) noexcept;
+PyObject* tensor_to_float(PyObject* self) noexcept;
+PyObject* compare_tensor(PyObject* self, PyObject* other, int relation) noexcept;
+
 // export_dlpack.cpp
 void add_dlpack_methods(nb::handle type);
 

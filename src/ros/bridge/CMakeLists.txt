@@ -24,6 +24,7 @@ add_library(tensorbus_bridge MODULE
   bridge.cpp claims.cpp inbound.cpp outbound.cpp route.cpp sources.cpp)
 target_link_libraries(tensorbus_bridge PRIVATE tensorbus_dds Threads::Threads)
 target_link_options(tensorbus_bridge PRIVATE LINKER:--no-undefined)
+tensorbus_export_entry_point(tensorbus_bridge)
 # ROS 2 keeps its Cyclone outside the system's folders.
 set_target_properties(tensorbus_bridge PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 # Cyclone and the library do all that must be fast.
