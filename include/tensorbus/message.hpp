@@ -26,13 +26,15 @@ inline constexpr std::string_view default_tensor_name = "tensor";
 
 namespace detail {
 class Contents;
-}
+/// Marks a constructor that is for the library alone.
+struct Internal {};
+}  // namespace detail
 
 /// One or more named tensors. Copies of a message, and its tensors, share its memory, which is not
 /// reused while any of them lives.
 class TENSORBUS_API Message {
  public:
-  explicit Message(Ref<Storage> contents) : contents_(std::move(contents)) {}
+  Message(detail::Internal /*tag*/, Ref<Storage> contents) : contents_(std::move(contents)) {}
 
   /// Counts a publisher's messages from 0. A loan gets its number when it is published.
   std::uint64_t sequence() const;

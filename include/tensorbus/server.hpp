@@ -49,7 +49,7 @@ struct ServerOptions {
   /// Gets the results, with the stamp and the frame of the first topic's message.
   std::string output;
   /// By default the model's.
-  std::optional<Device> output_device;
+  std::optional<Device> out_device;
   Delivery delivery = Delivery::latest;
   std::size_t depth = SubscriberOptions{}.depth;
   /// The most bytes that the results of one topic may hold, as in `PublisherOptions`.

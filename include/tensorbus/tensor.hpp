@@ -18,13 +18,14 @@ class TENSORBUS_API Storage : public Counted {
   // Relaxed: this guards against a mistake, and passes no data between threads.
   bool frozen() const noexcept { return frozen_.load(std::memory_order_relaxed); }
 
-  /// Non-null for memory that tensorbus mapped, and whose use on streams it therefore tracks.
-  virtual TrackedStorage* tracked() noexcept { return nullptr; }
-
  protected:
   void set_frozen(bool frozen) noexcept { frozen_.store(frozen, std::memory_order_relaxed); }
 
  private:
+  friend class TrackedStorage;
+  /// Non-null for memory that tensorbus mapped, and whose use on streams it therefore tracks.
+  virtual TrackedStorage* tracked() noexcept { return nullptr; }
+
   std::atomic<bool> frozen_{false};
 };
 

@@ -42,8 +42,8 @@ struct TENSORBUS_API LatencyHistogram {
   /// Four buckets to each doubling.
   std::vector<std::uint64_t> counts;
 
-  /// The time in ns that this fraction of the messages took at most, to within 12%; 0 for none.
-  double percentile(double fraction) const;
+  /// The time that this fraction, 0 to 1, of the messages took at most, to within 12%; 0 for none.
+  double quantile_ns(double fraction) const;
   /// The messages that `earlier` had not counted yet.
   LatencyHistogram since(const LatencyHistogram& earlier) const;
 };

@@ -98,12 +98,14 @@ Device to_device(nb::handle device) {
 }
 
 Timeout to_timeout(nb::handle seconds) {
+  constexpr auto expected = "timeout must be a number of seconds or None, not ";
   if (seconds.is_none()) return {};
+  if (PyBool_Check(seconds.ptr())) fail<TypeError>(expected, "bool");
   const double value = PyFloat_AsDouble(seconds.ptr());
   if (value == -1 && PyErr_Occurred()) {
     if (!PyErr_ExceptionMatches(PyExc_TypeError)) throw nb::python_error();
     PyErr_Clear();
-    fail<TypeError>("timeout must be a number of seconds or None, not ", class_name(seconds));
+    fail<TypeError>(expected, class_name(seconds));
   }
   if (std::isnan(value) || value < 0) {
     fail<ArgumentError>("timeout must be at least 0 seconds, or None for no limit, not ", value);

@@ -54,6 +54,11 @@ void construct(Model* self, nb::handle path, nb::handle device, nb::handle preci
       options.provider_options.emplace(to_text(key, "a provider option's name"), text.c_str());
     }
   }
+  // A serialised model starts with the tag of its `ir_version`.
+  if (PyBytes_Check(path.ptr()) && nb::len(path) > 0 &&
+      nb::borrow<nb::bytes>(path).c_str()[0] == '\b') {
+    fail<TypeError>("path must name a file, not hold a model's bytes: save them first");
+  }
   const std::string file = to_path(path);
   const nb::object library = nb::module_::import_("tensorbus._onnxruntime").attr("find_library")();
   if (!library.is_none()) set_onnxruntime_library(to_path(library));
@@ -84,6 +89,10 @@ std::vector<NamedTensor> to_inputs(const Model& model, nb::handle inputs, const 
 }
 
 nb::object run(Model& model, nb::handle inputs, nb::handle outputs, nb::handle stream_argument) {
+  if (inputs.is_none() || PyList_Check(inputs.ptr())) {  // As for `InferenceSession.run`.
+    fail<TypeError>("the inputs come first, as in model.run({name: array}), not ",
+                    class_name(inputs));
+  }
   const Device device = model.device();
   Stream stream = to_stream(stream_argument, device);
   if (!device.is_cpu()) stream = stream.on(device);
@@ -164,7 +173,7 @@ void bind_model(nb::module_& module) {
           "be "
           "'fp16' or 'bf16'. `fixed_addresses` stages all tensors through buffers that never move. "
           "`threads` is for nodes on the CPU; 0 means one for each core.")
-      .def("run", run, "inputs"_a, "outputs"_a = nb::none(), "stream"_a = nb::none(),
+      .def("run", run, "inputs"_a.none(), "outputs"_a = nb::none(), "stream"_a = nb::none(),
            "Runs the model on a dict of arrays, or on a lone array if it has one input.\n\n"
            "Returns a dict of `Tensor`, which a publisher on the model's device sends without a "
            "copy. Given `outputs`, a dict of writable arrays, it computes those, and returns that "

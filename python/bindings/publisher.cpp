@@ -158,8 +158,12 @@ void send(HeldPublisher& self, nb::handle data, nb::handle stream, nb::handle st
   if (const nb::object items = items_if_mapping(data)) {
     std::vector<NamedTensor> tensors;
     for (const nb::handle item : items) {
-      tensors.push_back({std::string(to_text(nb::object(item[0]), "a tensor's name")),
-                         import(nb::object(item[1]))});
+      const std::string name(to_text(nb::object(item[0]), "a tensor's name"));
+      try {
+        tensors.push_back({name, import(nb::object(item[1]))});
+      } catch (const TypeError& cause) {
+        fail<TypeError>(detail::quote(name), ": ", cause.what());
+      }
     }
     publish(std::span<const NamedTensor>(tensors));
   } else {

@@ -65,7 +65,7 @@ void construct(HeldServer* self, const Model& model, const nb::list& inputs, nb:
     options.state.push_back(
         {text_at(row, 0, "an output's name"), text_at(row, 1, "an input's name")});
   }
-  if (!out_device.is_none()) options.output_device = to_device(out_device);
+  if (!out_device.is_none()) options.out_device = to_device(out_device);
   std::vector<detail::Choice> choices;
   for (const nb::handle row : settings) {
     choices.push_back({text_at(row, 0, "a setting"), text_at(row, 1, "a setting's value")});

@@ -30,7 +30,9 @@ Delivery to_delivery(nb::handle delivery) {
 std::chrono::nanoseconds to_spin(nb::handle spin) {
   constexpr auto expected = "spin must be a number of seconds, from 0 to inf, not ";
   double seconds = 0;
-  if (!nb::try_cast(spin, seconds)) fail<TypeError>(expected, class_name(spin));
+  if (PyBool_Check(spin.ptr()) || !nb::try_cast(spin, seconds)) {
+    fail<TypeError>(expected, class_name(spin));
+  }
   if (!(seconds >= 0)) fail<ArgumentError>(expected, seconds);
   return to_timeout(spin).value_or(std::chrono::nanoseconds::max());
 }

@@ -29,13 +29,13 @@ void bind_stats(nb::module_& module) {
   nb::class_<LatencyHistogram>(module, "LatencyHistogram",
                                "Counts of times from publishing to receiving.")
       .def_ro("counts", &LatencyHistogram::counts, "Four buckets to each doubling.")
-      .def("percentile", &LatencyHistogram::percentile, "fraction"_a,
-           "The time in ns that this fraction of the messages took at most; 0 for none.")
+      .def("quantile_ns", &LatencyHistogram::quantile_ns, "fraction"_a,
+           "The time that this fraction, 0 to 1, of the messages took at most; 0 for none.")
       .def("since", &LatencyHistogram::since, "earlier"_a,
            "The messages that `earlier` had not counted yet.")
       .def("__repr__", [](const LatencyHistogram& self) {
         return from_text(
-            detail::concat("<tensorbus.LatencyHistogram, median ", self.percentile(0.5), " ns>"));
+            detail::concat("<tensorbus.LatencyHistogram, median ", self.quantile_ns(0.5), " ns>"));
       });
 }
 

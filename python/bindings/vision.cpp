@@ -11,6 +11,7 @@
 #include "module.hpp"
 #include "support.hpp"
 #include "tensorbus/memory.hpp"
+#include "vision/encodings.hpp"
 
 namespace tensorbus::python {
 namespace {
@@ -27,6 +28,12 @@ double to_real(nb::handle number, const char* what) {
   double value = 0;
   if (nb::try_cast(number, value)) return value;
   fail<TypeError>(what, " must be a number, not ", class_name(number));
+}
+
+bool to_switch(nb::handle value, const char* what) {
+  bool is_on = false;
+  if (nb::try_cast(value, is_on)) return is_on;
+  fail<TypeError>(what, " must be True or False, not ", describe(value));
 }
 
 template <std::size_t Count>
@@ -72,6 +79,16 @@ PixelFormat to_format(nb::handle name) {
       describe(name));
 }
 
+/// The format of a message's frame: its name, if that is one, or else what the caller gave.
+nb::object format_in_message(nb::handle name, nb::handle given) {
+  const auto named = format_of_frame_named(to_text(name, "name"));
+  if (named && !given.is_none() && to_format(given) != named) {
+    fail<ArgumentError>("format is ", describe(given), ", but the message names its frame ",
+                        describe(name), ". To overrule that, pass its tensor");
+  }
+  return nb::borrow(named ? name : given);
+}
+
 /// One call's stream, and the results that are valid on it afterwards.
 class Call {
  public:
@@ -100,8 +117,8 @@ class Call {
 
 nb::tuple run_preprocess(nb::handle input, nb::handle frame, nb::handle format, nb::handle yuv,
                          nb::handle crop, nb::handle fit, nb::handle crop_fraction, nb::handle pad,
-                         nb::handle filter, nb::handle normalize, bool to_bgr, nb::handle layout,
-                         nb::handle threads, nb::handle stream) {
+                         nb::handle filter, nb::handle normalize, nb::handle to_bgr,
+                         nb::handle layout, nb::handle threads, nb::handle stream) {
   const int grey = to_int(pad, "pad");
   if (grey < 0 || grey > 255) fail<ArgumentError>("pad must be from 0 to 255, not ", grey);
   PreprocessOptions options{
@@ -110,7 +127,7 @@ nb::tuple run_preprocess(nb::handle input, nb::handle frame, nb::handle format, 
       .crop_fraction = to_real(crop_fraction, "crop_fraction"),
       .pad = static_cast<std::uint8_t>(grey),
       .filter = to_choice<Filter>(filter, "filter", {"antialias", "bilinear", "nearest"}),
-      .to_bgr = to_bgr,
+      .to_bgr = to_switch(to_bgr, "to_bgr"),
       .threads = to_int(threads, "threads")};
   if (!format.is_none()) options.format = to_format(format);
   if (!crop.is_none()) options.crop = to_rect(crop, "crop");
@@ -129,12 +146,13 @@ nb::tuple run_preprocess(nb::handle input, nb::handle frame, nb::handle format, 
                         rect(geometry.target));
 }
 
-void run_top_k(nb::handle scores, nb::handle labels, nb::handle logits, bool softmax,
+void run_top_k(nb::handle scores, nb::handle labels, nb::handle logits, nb::handle softmax,
                nb::handle stream) {
+  const bool as_shares = to_switch(softmax, "softmax");
   const Call call(logits, stream);
   const std::array tensors{call.tensor(scores), call.tensor(labels), call.tensor(logits)};
   call.run({scores, labels},
-           [&](const Stream& on) { top_k(tensors[0], tensors[1], tensors[2], softmax, on); });
+           [&](const Stream& on) { top_k(tensors[0], tensors[1], tensors[2], as_shares, on); });
 }
 
 void run_argmax(nb::handle mask, nb::handle logits, nb::handle geometry, nb::handle layout,
@@ -148,11 +166,11 @@ void run_argmax(nb::handle mask, nb::handle logits, nb::handle geometry, nb::han
 }
 
 nb::tuple run_detect(nb::handle output, nb::handle boxes, nb::handle geometry, nb::handle layout,
-                     nb::handle min_score, nb::handle iou, bool across_classes, nb::handle most,
-                     nb::handle stream) {
+                     nb::handle min_score, nb::handle iou, nb::handle across_classes,
+                     nb::handle most, nb::handle stream) {
   DetectOptions options{.min_score = static_cast<float>(to_real(min_score, "min_score")),
                         .iou = static_cast<float>(to_real(iou, "iou")),
-                        .across_classes = across_classes};
+                        .across_classes = to_switch(across_classes, "across_classes")};
   if (!layout.is_none()) options.layout = box_layout_named(to_text(layout, "layout"));
   const Geometry placed = to_geometry(geometry);
   const int room = to_int(most, "max_detections");
@@ -192,8 +210,7 @@ void bind_vision(nb::module_& module) {
   define(part, "top_k", run_top_k);
   define(part, "argmax", run_argmax);
   define(part, "detect", run_detect);
-  part.def("is_format",
-           [](nb::handle name) { return pixel_format_named(to_text(name, "format")).has_value(); });
+  define(part, "format_in_message", format_in_message);
 }
 
 }  // namespace tensorbus::python

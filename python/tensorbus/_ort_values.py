@@ -24,7 +24,10 @@ class _Value(onnxruntime.OrtValue):  # type: ignore[misc]
 
 
 class OrtTensorView:
-    """An `OrtValue` over a tensor's memory. The value keeps that memory alive."""
+    """An `OrtValue` over a tensor's memory. The value keeps that memory alive.
+
+    `from_input_tensor_msg` and `from_output_tensor_msg` make one.
+    """
 
     def __init__(self, tensor: Any, stream: Any, *, writable: bool) -> None:
         if isinstance(tensor, Message):

@@ -2,12 +2,14 @@
 
 import math
 import numbers
+import operator
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal
 
 from tensorbus._core import ClosedError, Model, ServerStats, _Server
+from tensorbus.vision import _as_text
 
 _Topics = str | Sequence[str | tuple[str, str]] | Mapping[str, str]
 _Names = str | Sequence[str]
@@ -29,18 +31,22 @@ def _text(name: str, value: object) -> str:
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
         has_unit = name in ("match", "batch-wait", "spin") and math.isfinite(value)
         return f"{value}s" if has_unit else str(value)
-    if isinstance(value, Sequence) and name == "normalize" and len(value) == 2:
-        return "/".join(_text("channels", part) for part in value)
-    if isinstance(value, Sequence) and name in ("resize", "crop", "channels"):
-        return ",".join(_text("", part) for part in value)
-    raise TypeError(f"{name.replace('-', '_') or 'a number'} cannot be {value!r}")
+    if isinstance(value, Sequence) and name in ("resize", "crop"):
+        return ",".join(_text(name, part) for part in value)
+    raise TypeError(f"{name.replace('-', '_')} cannot be {value!r}")
+
+
+def _is_on(name: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"{name.replace('-', '_')} must be True or False, not {value!r}")
+    return value
 
 
 def _settings(
     values: Mapping[str, object], switches: Mapping[str, bool], lists: Mapping[str, _Names | None]
 ) -> Iterator[tuple[str, str]]:
     yield from ((name, _text(name, value)) for name, value in values.items() if value is not None)
-    yield from ((name, "") for name, is_on in switches.items() if is_on)
+    yield from ((name, "") for name, value in switches.items() if _is_on(name, value))
     for name, names in lists.items():
         if names is not None:
             yield from (
@@ -64,6 +70,8 @@ class _RejectionLog:
 
 class Server:
     """From topics, through a model, to a topic. One thread serves; any may call `close`.
+
+    A path in place of a `Model` is opened on a GPU if there is one, as `tensorbus run` does.
 
     `inputs` is a topic, a list of topics, or a dict from the model's inputs to topics. With
     `batch_wait`, `output` may be a list with a topic for each of them. The keywords are the flags
@@ -111,6 +119,10 @@ class Server:
         publish: _Names | None = None,
         on_reject: Callable[[str, str], object] | None = None,
     ) -> None:
+        if on_reject is not None and not callable(on_reject):
+            raise TypeError(f"on_reject must be a function, not {on_reject!r}")
+        if images is not None and not images:
+            raise ValueError("images must name an input; None takes all that look like images")
         values = {
             "delivery": delivery,
             "depth": depth,
@@ -123,7 +135,7 @@ class Server:
             "center-crop": center_crop,
             "crop": crop,
             "filter": filter,
-            "normalize": normalize,
+            "normalize": _as_text(normalize),
             "pixel-format": pixel_format,
             "yuv": yuv,
             "layout": layout,
@@ -137,7 +149,7 @@ class Server:
             "letterbox": letterbox,
             "bgr": bgr,
             "to-bgr": to_bgr,
-            "no-softmax": not softmax,
+            "no-softmax": not _is_on("softmax", softmax),
             "argmax": argmax,
             "across-classes": across_classes,
         }
@@ -169,6 +181,8 @@ class Server:
 
     def run(self, count: int | None = None) -> None:
         """Serves until it has published `count` results, or until it is closed."""
+        if count is not None and operator.index(count) < 0:
+            raise ValueError(f"count must be at least 0, not {count}")
         published, before = 0, self.stats.published
         try:
             while count is None or published < count:

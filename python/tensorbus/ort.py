@@ -67,7 +67,7 @@ def borrow_stream(handle: Any, device: Any = None) -> Stream:
 
 
 def allocate_tensor_msg(
-    shape: Sequence[int], dtype: Any, device: Any = None, stream: Any = None
+    shape: Sequence[int], dtype: Any, device: Any = None, *, stream: Any = None
 ) -> Tensor:
     """An uninitialised tensor in shareable memory, which any publisher there sends without a copy.
 
@@ -118,12 +118,14 @@ def configure_session_options(
     options: onnxruntime.SessionOptions,
     device: Any = None,
     stream: Any = None,
+    *,
     provider_options: Mapping[str, object] | None = None,
 ) -> None:
     """Puts the sessions made with `options` on `device`, and their work on `stream`.
 
-    On a GPU they use our provider, with CUDA graphs on unless `provider_options` say otherwise.
-    Pass no `providers` to such a session, since those would replace this one.
+    On a GPU they use our provider, with CUDA graphs on unless `provider_options` say otherwise;
+    on the CPU those have no effect. Pass no `providers` to such a session, since those would
+    replace this one.
     """
     if not isinstance(options, onnxruntime.SessionOptions):
         raise TypeError(f"options must be SessionOptions, not {type(options).__name__}")

@@ -74,17 +74,15 @@ def preprocess(
     `Tensor` [1, 3, H, W] of float32, unless `layout` and `dtype` say otherwise. With `out`, it is
     that array, which gives the size, the dtype and the channels (3, or 1 for grey).
 
-    `format` is rgb8, bgr8, rgba8, bgra8, mono8, nv12, yuyv or uyvy. By default it is the name of
-    a `Message`'s only tensor, or else follows from the channels. `crop` is (x, y, width, height).
-    A letterbox is padded with the grey `pad`; a centre crop keeps `crop_fraction` of what fits.
-    The filter 'antialias' is Pillow's and torchvision's bilinear, the other two are OpenCV's.
+    `format` is rgb8, bgr8, rgba8, bgra8, mono8, nv12, yuyv or uyvy. By default it follows from the
+    channels; a `Message` whose tensor is named as a format has that one. `crop` is (x, y, width,
+    height). A letterbox is padded with the grey `pad`; a centre crop keeps `crop_fraction` of what
+    fits. The filter 'antialias' is Pillow's and torchvision's bilinear, the other two are OpenCV's.
     `normalize` is 'imagenet', 'unit' (0 to 1) or (mean, std) on that scale; None leaves 0 to 255.
     `to_bgr` puts blue first. `threads` is for the host; 0 means up to four.
     """
     if isinstance(frame, Message):
-        if format is None and _vision.is_format(frame.names[0]):
-            format = frame.names[0]
-        frame = frame.tensor
+        frame, format = frame.tensor, _vision.format_in_message(frame.names[0], format)
     frame = view(frame, stream)
     if (size is None) == (out is None):
         raise TypeError("give either size or out")

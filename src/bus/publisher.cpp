@@ -64,7 +64,7 @@ void fill(const Ref<Parcel>& parcel, std::size_t index, const Tensor& source, co
     parcel->sources.push_back(source);
     return copy(destination, source, stream);
   }
-  if (source.storage() && source.storage()->tracked() && source.readonly()) {
+  if (TrackedStorage::of(source) && source.readonly()) {
     return copy(destination, source, stream);
   }
   // The caller may change host memory as soon as we return, when an upload may not have begun.
@@ -95,7 +95,9 @@ Parcel& unpublished(detail::Contents& contents) {
 }  // namespace
 
 Loan::Loan(Ref<Storage> contents, std::shared_ptr<PublisherCore> publisher, Timeout timeout)
-    : Message(std::move(contents)), publisher_(std::move(publisher)), timeout_(timeout) {}
+    : Message(detail::Internal{}, std::move(contents)),
+      publisher_(std::move(publisher)),
+      timeout_(timeout) {}
 
 void Loan::set_stamp_ns(std::int64_t stamp_ns) {
   Parcel& parcel = unpublished(contents());

@@ -195,10 +195,10 @@ std::optional<Message> SubscriberCore::receive(Deadline& deadline, const Stream&
   }
   if (!lease) return {};
   if (!options_.device || lease->views.front().device() == options_.device) {
-    return Message(std::move(lease));
+    return Message(Internal{}, std::move(lease));
   }
   try {
-    return Message(upload(lease, user));
+    return Message(Internal{}, upload(lease, user));
   } catch (const Error&) {
     const std::lock_guard lock(mutex_);
     --stats_.received;

@@ -11,7 +11,8 @@ target_sources(tensorbus_cli PRIVATE image.cpp image_jpeg.cpp image_png.cpp tens
 target_link_libraries(tensorbus_cli PRIVATE deps::jpeg deps::png)
 target_sources(tensorbus_cli PRIVATE
   play.cpp play_bag.cpp play_compressed.cpp play_pace.cpp play_routes.cpp record.cpp
-  record_intake.cpp)
+  record_intake.cpp
+  reminder.cpp)
 target_link_libraries(tensorbus_cli PRIVATE tensorbus_recording)
 # The library does not export its test for UTF-8.
 target_sources(tensorbus_cli PRIVATE ../bus/names.cpp)

@@ -4,6 +4,7 @@
 #include "cli/interrupt.hpp"
 #include "cli/json.hpp"
 #include "cli/options.hpp"
+#include "cli/reminder.hpp"
 #include "cli/saver.hpp"
 #include "cli/values.hpp"
 #include "tensor/text.hpp"
@@ -74,6 +75,11 @@ void echo(const Arguments& arguments) {
       arguments.topic,
       {.depth = queue_depth, .delivery = arguments.delivery, .device = Device::cpu()});
   const OnInterrupt interrupt([&subscriber] { subscriber.close(); });
+  const Reminder reminder([&subscriber] {
+    if (subscriber.publisher_count() > 0 || subscriber.stats().received > 0) return std::string();
+    return concat("waiting for a publisher of ", detail::quote(subscriber.topic()),
+                  "; `tensorbus list` shows the live topics");
+  });
 
   std::uint64_t dropped = 0;
   for (std::uint64_t shown = 0; shown != arguments.count;) {

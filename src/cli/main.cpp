@@ -19,6 +19,10 @@ int main(int argc, char** argv) {
   try {
     cli::watch_signals();
     app.set_version_flag("--version", version());
+    app.failure_message([](const CLI::App*, const CLI::Error& error) {
+      return "tensorbus: " + cli::printable(error.what()) +
+             "\nRun with --help for more information.\n";
+    });
     app.require_subcommand(0, 1);
     cli::add_run(app);
     cli::add_pub(app);

@@ -1,27 +1,40 @@
 #include "cli/options.hpp"
 
-#include <charconv>
-
+#include "serve/settings.hpp"
 #include "tensor/text.hpp"
+#include "tensorbus/error.hpp"
 
 namespace tensorbus::cli {
 
 using detail::concat;
 using detail::quote;
 
+CLI::Option* add_value(CLI::App& command, const std::string& name,
+                       std::function<void(const std::string&)> read, const std::string& help) {
+  const auto parse = [name, read = std::move(read)](const std::string& text) {
+    try {
+      read(text);
+    } catch (const ArgumentError& error) {
+      throw CLI::ValidationError(name, error.what());
+    }
+  };
+  return command.add_option_function<std::string>(name, parse, help);
+}
+
 // CLI11's own conversion would read 010 as eight.
 CLI::Option* add_number(CLI::App& command, const std::string& name,
                         std::optional<std::uint64_t>& number, std::uint64_t least,
                         const std::string& help) {
-  const auto parse = [name, &number, least](const std::string& text) {
-    const char* end = text.data() + text.size();
-    const auto parsed = std::from_chars(text.data(), end, number.emplace());
-    if (parsed.ec != std::errc{} || parsed.ptr != end || *number < least) {
-      throw CLI::ValidationError(
-          name, concat("expected a whole number from ", least, " up, but got ", quote(text)));
-    }
+  const auto read = [&number, least](const std::string& text) {
+    number = detail::parse_count(text, least);
   };
-  return command.add_option_function<std::string>(name, parse, help)->type_name("N");
+  return add_value(command, name, read, help)->type_name("N");
+}
+
+void refuse_file_as_topic(const std::filesystem::path& topic, std::string_view advice) {
+  std::error_code ignored;
+  if (!topic.has_extension() || !std::filesystem::is_regular_file(topic, ignored)) return;
+  detail::fail<ArgumentError>(quote(topic.native()), " is a file. ", advice);
 }
 
 void add_delivery(CLI::App& command, Delivery& delivery) {

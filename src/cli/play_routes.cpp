@@ -2,6 +2,7 @@
 
 #include "cli/interrupt.hpp"
 #include "cli/output.hpp"
+#include "cli/reminder.hpp"
 #include "tensor/text.hpp"
 
 namespace tensorbus::cli {
@@ -90,6 +91,7 @@ std::optional<Routes::Route> Routes::route_for(const mcap::Channel& channel, Dev
 }
 
 bool Routes::wait_for_subscribers(std::size_t count) const {
+  const Reminder reminder = remind_of_wait(count);
   while (true) {
     std::size_t found = 0;
     for (const auto& [name, publisher] : publishers_) found += publisher.subscriber_count();

@@ -6,6 +6,8 @@
 #include "cli/commands.hpp"
 #include "cli/interrupt.hpp"
 #include "cli/options.hpp"
+#include "cli/output.hpp"
+#include "cli/reminder.hpp"
 #include "cli/tensor_file.hpp"
 #include "tensor/text.hpp"
 #include "tensorbus/error.hpp"
@@ -57,16 +59,9 @@ Clock::duration period_of(std::optional<double> rate) {
   return std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(1 / *rate));
 }
 
-/// `pub *.jpg` would take the first picture for the topic.
-void refuse_file_as_topic(const std::filesystem::path& topic) {
-  std::error_code ignored;
-  if (!topic.has_extension() || !std::filesystem::is_regular_file(topic, ignored)) return;
-  detail::fail<ArgumentError>(detail::quote(topic.native()),
-                              " is a file. Name a topic first: tensorbus pub TOPIC FILE...");
-}
-
 void pub(const Arguments& arguments) {
-  refuse_file_as_topic(arguments.topic);
+  // `pub *.jpg` would take the first picture for the topic.
+  refuse_file_as_topic(arguments.topic, "Name a topic first: tensorbus pub TOPIC FILE...");
   const Clock::duration period = period_of(arguments.rate);
   const Device device = ort::select_device(arguments.device);
   std::optional<DType> dtype;
@@ -83,19 +78,28 @@ void pub(const Arguments& arguments) {
   const Stream stream = Stream::create(device);
   Publisher publisher(arguments.topic, {.device = device});
   const OnInterrupt interrupt([&publisher] { publisher.close(); });
-  publisher.wait_for_subscribers(arguments.wait.value_or(0));
+  if (arguments.wait) {
+    const Reminder reminder = remind_of_wait(*arguments.wait, publisher.topic());
+    publisher.wait_for_subscribers(*arguments.wait);
+  }
 
+  bool was_heard = false;
   Clock::time_point due = Clock::now();
   do {
     for (const Source& source : sources) {
       const Tensor tensor = source.read();
       if (!sleep_until(due)) return;
+      was_heard = was_heard || publisher.subscriber_count() > 0;
       publisher.send(tensor, {.stream = stream, .frame_id = arguments.frame_id});
       stream.synchronize();
       // After a stall, the missed turns are not made up for in a burst.
       due = std::max(due + period, Clock::now());
     }
   } while (arguments.loop);
+  if (!was_heard && !arguments.wait) {
+    report(detail::concat(detail::quote(publisher.topic()),
+                          " had no subscriber; --wait 1 waits for one"));
+  }
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "cli/output.hpp"
 #include "cli/record_intake.hpp"
 #include "ros/recording.hpp"
+#include "serve/setting_values.hpp"
 
 namespace tensorbus::cli {
 namespace {
@@ -25,7 +26,7 @@ struct Arguments {
   std::string output;
   std::string compression = "zstd";
   std::optional<std::uint64_t> count;
-  std::optional<std::uint64_t> buffer_mib;
+  std::optional<std::size_t> buffer;
   Delivery delivery = Delivery::latest;
   bool force = false;
   bool bgr = false;
@@ -143,9 +144,8 @@ void record_into(mcap::Writer& file, Intake& intake, bool bgr) {
 
 void record(const Arguments& arguments) {
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on a file's size is then met as a full disk is.
-  constexpr std::uint64_t most_mib = std::uint64_t{1} << 30;
-  const std::uint64_t usual_mib = arguments.delivery == Delivery::latest ? 256 : 16;
-  const std::size_t buffer = std::min(arguments.buffer_mib.value_or(usual_mib), most_mib) << 20;
+  const std::size_t usual_mib = arguments.delivery == Delivery::latest ? 256 : 16;
+  const std::size_t buffer = arguments.buffer.value_or(usual_mib << 20);
   // A topic's name is checked before the file is touched. Ctrl-C must find a handler from the
   // moment that a publisher can see us.
   std::atomic<bool> interrupted = false;
@@ -181,9 +181,14 @@ void add_record(CLI::App& app) {
   command.get_option("--delivery")
       ->description(
           "When the buffer is full: miss messages (the default), or make publishers wait");
-  add_number(command, "--buffer", arguments->buffer_mib, 0,
-             "How much may wait for the disk; by default 256, or 16 if lossless")
-      ->type_name("MIB");
+  const auto read_buffer = [arguments](const std::string& text) {
+    arguments->buffer = detail::parse_bytes(text);
+    if (*arguments->buffer < 1 << 20)
+      detail::fail<ArgumentError>("expected 1MiB or more, but got ", quote(text));
+  };
+  add_value(command, "--buffer", read_buffer,
+            "How much may wait for the disk; by default 256MiB, or 16MiB if lossless")
+      ->type_name("SIZE");
   command.add_flag("--bgr", arguments->bgr, "Colour images not named as an encoding are BGR");
   command.add_flag("--force", arguments->force, "Replace the file if it exists");
   command.callback([arguments] { record(*arguments); });

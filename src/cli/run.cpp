@@ -8,6 +8,7 @@
 #include "cli/commands.hpp"
 #include "cli/interrupt.hpp"
 #include "cli/options.hpp"
+#include "cli/reminder.hpp"
 #include "cli/run_file.hpp"
 #include "cli/run_summary.hpp"
 #include "tensor/text.hpp"
@@ -47,6 +48,9 @@ void find_model(Arguments& arguments) {
 }
 
 std::vector<StagePlan> plan_stages(const Arguments& arguments) {
+  if (arguments.path.ends_with(".yaml") || arguments.path.ends_with(".yml")) {
+    throw ArgumentError("a pipeline file is TOML, and its name ends in .toml");
+  }
   if (!is_pipeline_file(arguments.path)) return {StagePlan({arguments.path, arguments.choices})};
   for (const Choice& flag : arguments.choices) {
     if (std::ranges::count(general_flags, flag.name) > 0) continue;
@@ -130,7 +134,12 @@ void serve(std::span<RunningStage> stages, const Arguments& arguments) {
 
   std::ranges::for_each(stages, announce);
   try {
-    stages.back().server.wait_for_subscribers(arguments.wait.value_or(0));
+    if (arguments.wait) {
+      const Reminder reminder = remind_of_wait(*arguments.wait);
+      stages.back().server.wait_for_subscribers(*arguments.wait);
+    }
+    const Reminder of_silence([stages] { return note_of_silence(stages); });
+    const Reminder of_drops([stages] { return note_of_drops(stages); });
     run_together(stages, arguments.count);
   } catch (const ClosedError&) {  // NOLINT(bugprone-empty-catch): interrupted while waiting.
   }

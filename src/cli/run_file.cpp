@@ -178,7 +178,14 @@ std::vector<Stage> read_pipeline_file(const std::string& path) {
   try {
     top = toml::parse(read_text(path));
   } catch (const toml::parse_error& error) {
-    fail<ArgumentError>(reader.place_of(error.source()), error.description());
+    // A bare word is taken for a number or a boolean.
+    const auto was_parsing = [&](const char* kind) {
+      return error.description().starts_with(concat("Error while parsing ", kind));
+    };
+    const bool is_value =
+        std::ranges::any_of(std::array{"floating-point", "boolean", "value"}, was_parsing);
+    fail<ArgumentError>(reader.place_of(error.source()), error.description(),
+                        is_value ? ". Text needs quotes" : "");
   }
   Stage defaults;
   reader.read(top, true, defaults);

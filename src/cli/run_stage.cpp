@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "cli/options.hpp"
+#include "cli/output.hpp"
 #include "tensor/text.hpp"
 #include "tensorbus/error.hpp"
 #include "tensorbus/ort/backends.hpp"
@@ -116,11 +118,12 @@ void StagePlan::read(const Choice& choice) {
   const auto& [name, value, place] = choice;
   const std::size_t sign = value.find('=');
   if (name == "in") {
+    refuse_file_as_topic(value, "Name a topic, and send the file to it with `tensorbus pub`");
     inputs_.push_back(value);
   } else if (name == "out") {
     outputs_.push_back(value);
   } else if (name == "out-device") {
-    server_.output_device = ort::select_device(value);
+    if (value != "auto") server_.out_device = ort::select_device(value);
   } else if (name == "device") {
     if (value != "auto") model_.device = ort::select_device(value);
   } else if (name == "precision") {
@@ -168,7 +171,15 @@ Server StagePlan::start(Model model, std::function<void(const Rejection&)> on_re
     const std::size_t sign = find_sign(text, model.outputs());
     options.state.push_back({text.substr(0, sign), text.substr(sign + 1)});
   }
-  return in_place([&] { return Server(std::move(model), options); });
+  const bool is_unscaled = options.preprocess &&
+                           std::ranges::count(stage_.choices, "normalize", &Choice::name) == 0 &&
+                           std::ranges::count(model.inputs(), dtypes::uint8, &Port::dtype) == 0;
+  Server server = in_place([&] { return Server(std::move(model), options); });
+  if (is_unscaled) {
+    report(stage_.place +
+           "pixels stay from 0 to 255, though most models want --normalize imagenet or unit");
+  }
+  return server;
 }
 
 }  // namespace tensorbus::cli

@@ -1,5 +1,6 @@
 #include "cli/run_summary.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 
@@ -28,7 +29,7 @@ void report_stage(const std::string& name, const ServerStats& stats) {
   for (const auto& [step, times] : stats.latency) {
     std::array<char, 80> line{};
     std::snprintf(line.data(), line.size(), "  %-11s  p50 %9.3f ms  p99 %9.3f ms", step.c_str(),
-                  times.percentile(0.5) / 1e6, times.percentile(0.99) / 1e6);
+                  times.quantile_ns(0.5) / 1e6, times.quantile_ns(0.99) / 1e6);
     report(line.data());
   }
 }
@@ -36,7 +37,7 @@ void report_stage(const std::string& name, const ServerStats& stats) {
 Json describe(const Model& model, const ServerStats& stats) {
   Json latency = Json::object();
   for (const auto& [step, times] : stats.latency) {
-    latency[step] = {{"p50", times.percentile(0.5) / 1e3}, {"p99", times.percentile(0.99) / 1e3}};
+    latency[step] = {{"p50", times.quantile_ns(0.5) / 1e3}, {"p99", times.quantile_ns(0.99) / 1e3}};
   }
   return {{"device", model.device().name()},
           {"provider", model.provider()},
@@ -77,6 +78,18 @@ void announce(const RunningStage& stage) {
     say(stage.name,
         concat("it leaves ", left.size(), " nodes to other providers, first ", left.front()));
   }
+}
+
+std::string note_of_silence(std::span<const RunningStage> stages) {
+  const auto is_idle = [](const RunningStage& stage) { return stage.server.stats().received == 0; };
+  if (!std::ranges::all_of(stages, is_idle)) return {};
+  return "waiting for input; `tensorbus list` shows the live topics";
+}
+
+std::string note_of_drops(std::span<const RunningStage> stages) {
+  const auto drops = [](const RunningStage& stage) { return stage.server.stats().dropped > 0; };
+  if (std::ranges::none_of(stages, drops)) return {};
+  return "inputs have been dropped; with --delivery lossless their publisher waits instead";
 }
 
 void summarise(std::span<const RunningStage> stages, bool json) {

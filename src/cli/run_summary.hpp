@@ -32,6 +32,9 @@ class RejectionLog {
 };
 
 void announce(const RunningStage& stage);
+/// Each is empty unless that has happened.
+std::string note_of_silence(std::span<const RunningStage> stages);
+std::string note_of_drops(std::span<const RunningStage> stages);
 /// Counts and times on standard error, and with `json` on standard output too.
 void summarise(std::span<const RunningStage> stages, bool json);
 

@@ -9,6 +9,7 @@
 #include "cli/interrupt.hpp"
 #include "cli/json.hpp"
 #include "cli/options.hpp"
+#include "serve/setting_values.hpp"
 #include "tensor/text.hpp"
 #include "tensorbus/error.hpp"
 #include "tensorbus/topics.hpp"
@@ -16,12 +17,13 @@
 namespace tensorbus::cli {
 namespace {
 
+using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 using detail::concat;
 using Table = std::vector<std::vector<std::string>>;
 
 struct Settings {
-  double interval = 1;
+  std::chrono::nanoseconds interval = 1s;
   std::optional<std::uint64_t> count;
   bool json = false;
 };
@@ -85,8 +87,8 @@ class Meter {
       json["bytes_per_s"] = per_second(stats.bytes_received, before.stats.bytes_received);
       if (stats.received > before.stats.received) {
         const LatencyHistogram recent = subscriber.latency.since(before.latency);
-        json["p50_us"] = recent.percentile(0.5) / 1000;
-        json["p99_us"] = recent.percentile(0.99) / 1000;
+        json["p50_us"] = recent.quantile_ns(0.5) / 1000;
+        json["p99_us"] = recent.quantile_ns(0.99) / 1000;
       }
     }
     json.update({{"dropped", stats.dropped},
@@ -149,17 +151,22 @@ void print_tables(const Json& live) {
   print_table(memory);
 }
 
-void top(const Settings& settings) {
-  if (std::isnan(settings.interval) || settings.interval < 0.01 || settings.interval > 86400) {
-    throw ArgumentError("--interval must be from 0.01 to 86400 seconds");
+/// A bare number is seconds, as for `top` and `watch`.
+std::chrono::nanoseconds parse_interval(const std::string& text) {
+  const bool is_bare = text.find_first_not_of("0123456789.") == std::string::npos;
+  const auto interval = detail::parse_time(is_bare && !text.empty() ? text + "s" : text);
+  if (interval < 10ms || interval > 24h) {
+    detail::fail<ArgumentError>("expected from 10ms to 86400s, but got ", detail::quote(text));
   }
-  const auto interval =
-      std::chrono::round<Clock::duration>(std::chrono::duration<double>(settings.interval));
+  return interval;
+}
+
+void top(const Settings& settings) {
   const OnInterrupt interrupt([] {});
   Meter meter;
   meter.look();
-  for (std::uint64_t shown = 0; shown != settings.count && sleep_until(Clock::now() + interval);
-       ++shown) {
+  for (std::uint64_t shown = 0;
+       shown != settings.count && sleep_until(Clock::now() + settings.interval); ++shown) {
     settings.json ? print_json(meter.look()) : print_tables(meter.look());
   }
 }
@@ -169,7 +176,11 @@ void top(const Settings& settings) {
 void add_top(CLI::App& app) {
   const auto settings = std::make_shared<Settings>();
   CLI::App& command = *app.add_subcommand("top", "Watch rates, latency, drops, copies and memory");
-  command.add_option("--interval", settings->interval, "Seconds between looks (default 1)");
+  const auto read_interval = [settings](const std::string& text) {
+    settings->interval = parse_interval(text);
+  };
+  add_value(command, "--interval", read_interval, "The time between looks; by default 1s")
+      ->type_name("TIME");
   add_number(command, "--count", settings->count, 1, "End after this many looks");
   command.add_flag("--json", settings->json, "Print one line of JSON for each look");
   command.callback([settings] { top(*settings); });

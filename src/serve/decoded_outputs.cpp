@@ -75,7 +75,8 @@ std::vector<std::size_t> find_decoded(std::span<const Port> outputs,
   if (candidates.size() == 1 || (candidates.size() == most && sort_pair(outputs, candidates))) {
     return candidates;
   }
-  fail<ArgumentError>("name the output to decode: the model has ", describe(outputs, candidates));
+  fail<ArgumentError>("name the output to decode, with --decode: the model has ",
+                      describe(outputs, candidates));
 }
 
 void rehearse_decoding(std::span<const Port> outputs, std::span<const std::size_t> decoded,

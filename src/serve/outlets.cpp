@@ -18,7 +18,7 @@ std::vector<std::string> output_topics(const ServerOptions& options) {
 }
 
 Outlets::Outlets(const ServerOptions& options, Device device, Stream stream) {
-  const Device to = options.output_device.value_or(device);
+  const Device to = options.out_device.value_or(device);
   if (to.is_cpu() || to == device) stream_ = std::move(stream);
   for (const std::string& topic : output_topics(options)) {
     publishers_.emplace_back(topic,

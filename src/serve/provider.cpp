@@ -131,8 +131,10 @@ void Provider::identify(const std::string& asked) {
     }
   }
   if (offered_.empty()) {
-    fail<Error>("there is no provider ", quote(asked), " in ", runtime_.library, ". Name one of ",
-                known, ", or the path of a plugin");
+    fail<Error>(
+        "there is no provider ", quote(asked), " in ", runtime_.library, ". Name one of ", known,
+        ", or the path of a plugin",
+        name_ == "cuda" || name_ == "tensorrt" ? "; this one comes with onnxruntime-gpu" : "");
   }
   full_name_ = api.EpDevice_EpName(offered_.front());
 }

@@ -98,7 +98,10 @@ Owned<OrtSession> load_session(const fs::path& path, const OrtSessionOptions* op
   OrtSession* session = nullptr;
   if (OrtStatus* status = api.CreateSession(runtime.env, path.c_str(), options, &session)) {
     const bool unparsed = api.GetErrorCode(status) == ORT_INVALID_PROTOBUF;
-    const std::string message = plain_message(status);
+    std::string message = plain_message(status);
+    if (message.find("External data path does not exist") != std::string::npos) {
+      message += ". That file has the model's weights: keep it beside the model";
+    }
     throw Error(unparsed ? "it is cut off, damaged, or not an ONNX file" : message);
   }
   return {session, api.ReleaseSession};

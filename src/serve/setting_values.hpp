@@ -17,9 +17,9 @@ namespace tensorbus::detail {
 /// From 0 to 1.
 double parse_fraction(std::string_view text);
 /// "5ms", "0.5 s", "200us". Only 0 needs no unit.
-std::chrono::nanoseconds parse_time(std::string_view text);
+TENSORBUS_API std::chrono::nanoseconds parse_time(std::string_view text);
 /// "512MiB", "2GB", or a number of bytes.
-std::size_t parse_bytes(std::string_view text);
+TENSORBUS_API std::size_t parse_bytes(std::string_view text);
 /// "640x480", or "224" for a square.
 vision::Size parse_size(std::string_view text);
 /// "X,Y,W,H"

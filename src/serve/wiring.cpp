@@ -6,6 +6,7 @@
 #include "serve/port_names.hpp"
 #include "tensor/text.hpp"
 #include "tensorbus/error.hpp"
+#include "vision/encodings.hpp"
 
 namespace tensorbus::detail {
 namespace {
@@ -35,11 +36,6 @@ std::vector<std::string> open_inputs(std::span<const Port> ports,
                         ". To run cameras as a batch, give a time to wait for it");
   }
   return open;
-}
-
-/// Its bytes would pass for a grey image.
-bool is_unknown_encoding(std::string_view name) {
-  return name.starts_with("bayer_") || name == "nv21" || name == "nv24";
 }
 
 }  // namespace
@@ -75,10 +71,7 @@ bool Wiring::feeds(const Wire& wire, const std::string& name) const {
 void Wiring::add(const std::string& input, const Message& message, std::size_t index,
                  Job& job) const {
   const std::string& name = message.names()[index];
-  const auto format = takes_frames_ ? vision::pixel_format_named(name) : std::nullopt;
-  if (takes_frames_ && !format && is_unknown_encoding(name)) {
-    fail<ArgumentError>("frames in the pixel format ", quote(name), " cannot be converted");
-  }
+  const auto format = takes_frames_ ? vision::format_of_frame_named(name) : std::nullopt;
   job.inputs.push_back({port_named(ports_, input, "input"), message.at(index), format});
 }
 

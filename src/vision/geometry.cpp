@@ -58,6 +58,9 @@ Geometry place_frame(Size frame, Size input, const PreprocessOptions& options) {
   if (fraction != 1 && options.fit != Fit::center_crop) {
     refuse("crop_fraction is only for the fit center_crop");
   }
+  if (options.pad != PreprocessOptions{}.pad && options.fit != Fit::letterbox) {
+    refuse("pad is only for the fit letterbox");
+  }
   const Rect source = options.crop.value_or(Rect{0, 0, frame.width, frame.height});
   require_inside(source, frame);
   return {frame, input, source,

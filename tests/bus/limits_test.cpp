@@ -186,7 +186,7 @@ TEST_F(Limits, WatchingShowsWhoHoldsWhatAndDisturbsNothing) {
   const SubscriberInfo& reader = live[0].subscribers.at(0);
   EXPECT_EQ(reader.delivery, Delivery::lossless);
   EXPECT_EQ(reader.stats.received, 1U);
-  EXPECT_GT(reader.latency.percentile(0.5), 0);
+  EXPECT_GT(reader.latency.quantile_ns(0.5), 0);
   const SubscriberInfo& silent = live[1].subscribers.at(0);
   EXPECT_EQ(std::tuple(silent.responding, silent.process.pid, silent.depth),
             std::tuple(false, stopped.pid(), 9U));

@@ -54,7 +54,14 @@ def test_top_reports_rates_latency_drops_and_holders_without_subscribing(traffic
 
 @pytest.mark.usefixtures("traffic")
 def test_top_prints_tables():
-    text = tensorbus("top", "--count", 1, "--interval", 0.1).stdout
+    text = tensorbus("top", "--count", 1, "--interval", "100ms").stdout
     assert [line.split()[1] for line in text.splitlines()[2:5]] == ["pub", "sub", "sub"]
     assert "3.0 KiB" in text
     assert "1 held, 2 queued" in text
+
+
+@pytest.mark.parametrize("interval", ["0", "1ms", "86401", "soon", ""])
+def test_a_wrong_interval_is_named(interval):
+    result = tensorbus("top", "--interval", interval)
+    assert result.returncode == 2
+    assert "--interval: expected" in result.stderr

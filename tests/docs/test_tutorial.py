@@ -33,13 +33,15 @@ def test_two_processes_print_what_it_shows():
 
 @pytest.mark.long
 @pytest.mark.timeout(600)
-def test_the_model_labels_a_photo():
+def test_the_model_labels_each_photo():
     samples = Path(pytest.importorskip("skimage").__file__).parent / "data"
     Path("photos").mkdir()
-    shutil.copy(samples / "chelsea.png", "photos")
+    for number in range(8):  # More than a queue holds, and the cat is the first to be dropped.
+        shutil.copy(samples / ("coffee.png" if number else "chelsea.png"), f"photos/{number}.png")
     options = {"program": "bash", "start_new_session": True, "stderr": subprocess.STDOUT}
     with started("-ec", A_MODEL + "wait", **options) as shell:
         try:
-            assert any(re.search(r"cat.*: \d+%", line) for line in shell.stdout)
+            labels = (line for line in shell.stdout if re.fullmatch(r"[\w ,]+: \d+%\n", line))
+            assert ["cat" in next(labels) for _ in range(8)] == [True] + [False] * 7
         finally:
             os.killpg(shell.pid, signal.SIGKILL)

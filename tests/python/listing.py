@@ -13,6 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 LISTING = Path(__file__).with_name("interface.txt")
 COMPILER = "clang++-22"
+NOT_FOR_USERS = "tb.ort.tensor_of(", "tb.ort.OrtTensorView.__init__("
 
 
 def is_public(name):
@@ -49,10 +50,13 @@ def python_names(body, scope):
 
 def python_interface():
     package = ROOT / "python" / "tensorbus"
-    modules = {"_core.pyi": "tb", "_decorator.py": "tb"}
+    modules = {"_core.pyi": "tb", "_decorator.py": "tb", "_server.py": "tb"}
+    modules["_ort_values.py"] = "tb.ort"
     modules |= {path.name: f"tb.{path.stem}" for path in package.glob("[a-z]*.py")}
     for file, scope in modules.items():
-        yield from python_names(ast.parse((package / file).read_text()).body, scope)
+        for line in python_names(ast.parse((package / file).read_text()).body, scope):
+            if not line.startswith(NOT_FOR_USERS):
+                yield line
 
 
 def command_line():
@@ -60,9 +64,21 @@ def command_line():
         program = Path(sys.executable).with_name("tensorbus")
         return subprocess.check_output([program, *command, "--help"], text=True)
 
-    for command in re.findall(r"^  (\w+) ", usage().partition("SUBCOMMANDS")[2], re.M):
-        for names in re.findall(r"^ {2,10}(-\w, +--[\w-]+|--?[\w-]+)", usage(command), re.M):
-            yield from (f"tensorbus {command} {flag}" for flag in re.split(", +", names))
+    commands = re.findall(r"^  (\w+) ", usage().partition("SUBCOMMANDS")[2], re.M)
+    for command in [[], *map(str.split, commands)]:
+        for names in re.findall(r"^ {2,10}(-\w, +--[\w-]+|--?[\w-]+)", usage(*command), re.M):
+            yield from (" ".join(["tensorbus", *command, flag]) for flag in re.split(", +", names))
+
+
+def literals(node):
+    """The numbers and constants that a default value is made of."""
+    if "value" in node:
+        yield str(node["value"])
+    elif "referencedDecl" in node and node["referencedDecl"]["kind"] != "FunctionDecl":
+        yield node["referencedDecl"]["name"]
+    for child in node.get("inner", []):
+        if not child.get("kind", "").endswith("Comment"):
+            yield from literals(child)
 
 
 def cpp_names(node, scope):
@@ -75,6 +91,16 @@ def cpp_names(node, scope):
             visible = child["access"] == "public"
         if not visible or not name or name == "detail" or child.get("isImplicit"):
             continue
+        if "detail::" in child.get("type", {}).get("qualType", ""):
+            continue
+        if kind == "ClassTemplateDecl":
+            record = next(part for part in child["inner"] if part["kind"] == "CXXRecordDecl")
+            yield from cpp_names(record, f"{scope}::{name}")
+        elif kind == "CXXRecordDecl" and child.get("completeDefinition"):
+            bases = (f", a {base['type']['qualType']}" for base in child.get("bases", []))
+            yield f"{scope}::{name}{''.join(bases)}"
+        elif kind == "FieldDecl" and (default := " ".join(literals(child))):
+            yield f"{scope}::{name} = {default}"
         if kind.endswith("TemplateDecl") or kind in ("VarDecl", "TypeAliasDecl"):
             yield f"{scope}::{name}"
         elif kind in ("NamespaceDecl", "CXXRecordDecl", "EnumDecl"):
@@ -101,8 +127,17 @@ def cpp_interface():
             yield from cpp_names(node, "tensorbus")
 
 
+def provider_interface():
+    header = (ROOT / "plugins/provider/include/tensorbus_provider.h").read_text()
+    code = re.sub(r"/\*.*?\*/|//[^\n]*", "", header, flags=re.S)
+    yield from re.findall(r"^#define \w+ \S+", code, re.M)
+    code = re.sub(r'^(#.*|extern "C" {|})$', "", code, flags=re.M)
+    for declaration in re.findall(r"[^;{]+(?:{[^}]*}[^;]*)?;", code):
+        yield " ".join(declaration.split())
+
+
 def interface():
-    return {*python_interface(), *command_line(), *cpp_interface()}
+    return {*python_interface(), *command_line(), *cpp_interface(), *provider_interface()}
 
 
 if __name__ == "__main__":

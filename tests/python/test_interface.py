@@ -56,11 +56,33 @@ def test_the_stub_has_the_parameters_of_each_function():
     assert [pair for pair in pairs if pair[1] != pair[2]] == []
 
 
-def test_the_library_exports_only_its_own_names():
-    command = ["nm", "--dynamic", "--demangle", "--defined-only", "-j", "lib/libtensorbus.so"]
-    names = subprocess.check_output(command, cwd=PREFIX, text=True).splitlines()
-    assert "tensorbus::version()" in names
+def exports(library):
+    command = ["nm", "--dynamic", "--demangle", "--defined-only", "-j", library]
+    return subprocess.check_output(command, text=True).splitlines()
+
+
+def test_the_library_exports_only_its_own_names_and_marks_the_private_ones():
+    names = [name for name in exports(PREFIX / "lib/libtensorbus.so") if "@@" in name]
+    assert "tensorbus::version()@@TENSORBUS" in names
     assert [name for name in names if not re.match(r"([a-z ]+ )?tensorbus::", name)] == []
+    private = {name for name in names if name.endswith("@@TENSORBUS_PRIVATE")}
+    assert private == {name for name in names if name.startswith("tensorbus::detail::")}
+
+
+def test_each_module_exports_only_its_entry_points():
+    modules = [_core.__file__, *PREFIX.glob("lib/libtensorbus_*.so")]
+    names = [name for module in modules for name in exports(module)]
+    entry_point = r"tensorbus_\w+|PyInit__core|CreateEpFactories|ReleaseEpFactory"
+    assert [name for name in names if not re.fullmatch(entry_point, name)] == []
+
+
+def test_the_listing_has_every_exported_python_name():
+    from tensorbus import ort
+
+    listed = {line.partition("(")[0] for line in listing.LISTING.read_text().splitlines()}
+    scopes = {"tb": tb, "tb.vision": tb.vision, "tb.ort": ort}
+    names = {f"{scope}.{name}" for scope, module in scopes.items() for name in module.__all__}
+    assert names - listed == {"tb.vision"}
 
 
 def find_package(folder, arguments, then=""):

@@ -224,6 +224,10 @@ def test_topics_lists_each_peer_with_its_figures(pub, sub):
     assert [(holder.subscriber_id, holder.held) for holder in writer.holders] == [(reader.id, 1)]
     assert (reader.delivery, reader.depth, reader.stats.received) == ("latest", 4, 1)
     assert sum(reader.latency.counts) == 1
+    assert reader.latency.quantile_ns(0) == reader.latency.quantile_ns(1) > 0
+    for fraction in 50, -1, float("nan"):
+        with pytest.raises(ValueError, match="fraction must be from 0 to 1"):
+            reader.latency.quantile_ns(fraction)
     assert "PublisherStats(published=1, bytes_published=24," in repr(topic)
     assert (pub.subscriber_count, sub.publisher_count) == (1, 1)
 
@@ -240,6 +244,8 @@ def test_topics_lists_each_peer_with_its_figures(pub, sub):
         (lambda _: tb.Subscriber("t", delivery="all"), ValueError, "'latest' or 'lossless'"),
         (lambda _: tb.Subscriber("t", spin=None), TypeError, "spin must be a number of seconds"),
         (lambda _: tb.Subscriber("t", spin=float("nan")), ValueError, "from 0 to inf, not nan"),
+        (lambda _: tb.Subscriber("t", spin=True), TypeError, "spin must be a number of seconds"),
+        (lambda _: tb.Subscriber("t").receive(True), TypeError, "seconds or None, not bool"),
         (lambda _: tb.Subscriber("t").receive(-1), ValueError, "timeout"),
         (lambda _: tb.Subscriber("t").receive(float("nan")), ValueError, "timeout"),
         (lambda _: tb.Subscriber("t").receive("1"), TypeError, "seconds"),
@@ -254,6 +260,7 @@ def test_topics_lists_each_peer_with_its_figures(pub, sub):
         (lambda pub: pub.loan({"a": (2, 3, "uint8")}), TypeError, "'a' needs a pair"),
         (lambda pub: pub.send({}), ValueError, "at least one"),
         (lambda pub: pub.send({1: FRAME}), TypeError, "name must be a str"),
+        (lambda pub: pub.send({"a": FRAME, "n": 3}), TypeError, "^'n': .* not int"),
         (lambda pub: pub.send([1, 2]), TypeError, "not list"),
         (lambda pub: pub.send(numpy.array(["a"])), BufferError, "<U1"),
         (lambda pub: pub.send(numpy.ma.array([1], mask=[1])), BufferError, "mask"),

@@ -24,7 +24,8 @@ def test_importing_loads_neither_cuda_nor_any_array_library():
 
 
 def test_every_public_name_has_a_docstring():
-    named = {name: getattr(tb, name) for name in tb.__all__ if not name.startswith("_")}
+    modules = tb, tb.vision, tb.ort
+    named = {name: getattr(of, name) for of in modules for name in of.__all__ if name[0] != "_"}
     for name, value in list(named.items()):
         if inspect.isclass(value):
             named |= {f"{name}.{member}": getattr(value, member) for member in public(value)}

@@ -189,7 +189,7 @@ def test_a_full_disk_leaves_a_file_that_plays(tmp_path, room_for_index):
 
 def send_into_a_stalled_pipe(path, *options):
     """The recorder writes to a pipe that is read only once the publisher has finished, or waits."""
-    options = "--compression", "none", "--buffer", 4, *options
+    options = "--compression", "none", "--buffer", "4MiB", *options
     with (
         open(path, "wb") as file,
         recording("/dev/stdout", ["t"], *options) as (process, publishers),

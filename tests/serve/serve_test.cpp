@@ -64,7 +64,7 @@ TEST_F(Serving, AServerStepsReportsAndMovesItsResults) {
   Subscriber results("out");
   Server server(doubler(), {.inputs = {{"in"}},
                             .output = "out",
-                            .output_device = gpu,
+                            .out_device = gpu,
                             .on_reject = [&](const Rejection& r) { rejections.push_back(r); }});
   EXPECT_FALSE(server.step(0s));
   Publisher camera("in", {.device = gpu});

@@ -215,6 +215,8 @@ def test_detr_is_told_what_is_padding_and_its_boxes_are_of_the_rest(rig, device)
         ("look", {"normalize": (0, 0)}, "normalize: "),
         ("look", {"images": "picture"}, "no input 'picture'; it has 'image'"),
         ("double", {"normalize": "unit"}, r"no input of the model is an image.* 'x' float32 \[n"),
+        ("look", {"images": []}, "images must name an input"),
+        ("look", {"normalize": (numpy.zeros(3), numpy.zeros(3))}, "normalize: .*STD above 0"),
         ("colour", {"top_k": 0}, "top_k: expected a whole number from 1"),
         ("colour", {"top_k": 1, "nms": 0.5}, "top_k: it cannot go with nms"),
         ("colour", {"min_score": 0.5}, "min_score: it needs nms"),
@@ -223,7 +225,11 @@ def test_detr_is_told_what_is_padding_and_its_boxes_are_of_the_rest(rig, device)
         ("look", {"top_k": 1}, "cannot decode 'seen' .* use argmax"),
         ("look", {"nms": 0.5}, "cannot decode 'seen'"),
         ("nonzero", {"top_k": 1}, "cannot decode 'y' .* expected float32"),
-        ("sum_and_difference", {"top_k": 1}, "name the output to decode: .* 'sum' .* 'gap'"),
+        (
+            "sum_and_difference",
+            {"top_k": 1},
+            "name the output to decode, with --decode: .* 'sum' .* 'gap'",
+        ),
         ("colour", {"publish": []}, "nothing to publish"),
         ("colour", {"publish": ["colour"] * 2}, "two results would be named 'colour'"),
     ],
@@ -233,12 +239,22 @@ def test_what_cannot_work_is_refused_at_the_start(tmp_path, model, options, mess
         tb.Server(tb.Model(models.write(model, tmp_path), threads=1), "in", "out", **options)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{"softmax": None}, {"bgr": "false"}, {"on_reject": 3}, {"resize": (1, None)}, {"depth": True}],
+    ids=str,
+)
+def test_a_keyword_of_the_wrong_type_is_named(tmp_path, options):
+    with pytest.raises(TypeError, match=f"^{next(iter(options))} "):
+        tb.Server(models.write("colour", tmp_path), "in", "out", **options)
+
+
 def test_each_stage_is_timed(rig):
     served = rig("colour", normalize="unit", top_k=1)
     served.answer(solid(RED))
     latency = served.server.stats.latency
     assert list(latency) == ["preprocess", "model", "postprocess", "publish", "total"]
-    assert 0 < latency["model"].percentile(0.5) <= latency["total"].percentile(0.5)
+    assert 0 < latency["model"].quantile_ns(0.5) <= latency["total"].quantile_ns(0.5)
 
 
 @pytest.mark.gpu

@@ -274,6 +274,11 @@ def test_a_server_polls_for_as_long_as_it_is_told(rig, spin, sleeps):
     assert (resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw - before >= 10) == sleeps
 
 
+def test_a_negative_count_is_refused(rig):
+    with pytest.raises(ValueError, match="count must be at least 0"):
+        rig("double").server.run(-1)
+
+
 def test_run_ends_on_close_and_on_ctrl_c(rig):
     served = rig("double")
 

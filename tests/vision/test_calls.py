@@ -44,6 +44,7 @@ def floats(*shape):
         ({"crop_fraction": 0.9}, "only for the fit center_crop"),
         ({"crop_fraction": numpy.nan, "fit": "center_crop"}, "from 0.01 to 1"),
         ({"pad": 256}, "from 0 to 255"),
+        ({"pad": 3}, "only for the fit letterbox"),
         ({"threads": -1}, "threads must be"),
         ({"dtype": "float64"}, "float32, float16, bfloat16 or uint8"),
         ({"dtype": "uint8", "normalize": "unit"}, "cannot be normalised"),
@@ -177,3 +178,27 @@ def test_other_threads_run_meanwhile():
     finally:
         sys.setswitchinterval(interval)
     assert next(calls, None) is not None
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "words"),
+    [
+        ("bgr8", "rgb8", "format is 'rgb8', but the message names its frame 'bgr8'"),
+        ("nv21", None, "'nv21' cannot be converted"),
+        ("bayer_rggb8", None, "'bayer_rggb8' cannot be converted"),
+    ],
+)
+def test_a_frames_name_is_never_overlooked(name, given, words):
+    with tb.Subscriber("t") as sub, tb.Publisher("t") as pub:
+        pub.send({name: FRAME if given else FRAME[..., 0]})
+        message = sub.receive(1)
+        with pytest.raises(ValueError, match=words):
+            tb.vision.preprocess(message, (4, 4), format=given)
+        assert tb.vision.preprocess(message.tensor, (4, 4), format=given)[1].frame == (16, 12)
+
+
+def test_a_switch_takes_only_a_bool():
+    with pytest.raises(TypeError, match="to_bgr must be True or False, not 'no'"):
+        tb.vision.preprocess(FRAME, (4, 4), to_bgr="no")
+    with pytest.raises(TypeError, match="softmax must be True or False, not None"):
+        tb.vision.top_k(floats(8), softmax=None)
