@@ -116,3 +116,10 @@ def test_colcon_builds_it_in_a_workspace(tmp_path):
     assert listed.split() == ["tensorbus", "tensorbus_msgs"]
     call(colcon, "build", cwd=workspace)
     assert_serves_cpp(workspace / "install" / "tensorbus", tmp_path)
+
+
+def test_it_builds_for_arm_and_passes_under_qemu(tmp_path):
+    if not (shutil.which("aarch64-linux-gnu-g++") and shutil.which("qemu-aarch64")):
+        pytest.skip("needs the packages of docs/installing.md, 'Arm and Jetson'")
+    (script,) = [text for text in snippets("installing.md", "sh") if "aarch64" in text]
+    assert "100% tests passed" in call("bash", "-ec", script, cwd=clone(tmp_path / "source"))
