@@ -2,7 +2,7 @@
 
 It puts each image of the ROS topic `image` on the bus, and tells ROS where the best detection lies.
 
-    tensorbus run detector.onnx --in camera --out detections --resize 640x640 --nms 0.5 &
+    tensorbus run detector.onnx --in camera --out detections --normalize unit --nms 0.5 &
     python detector_node.py --ros-args -r image:=/camera/image_raw
 """
 

@@ -15,6 +15,14 @@ nb::object only_element(PyObject* self) {
   return nb::handle(self).attr("__array__")().attr("item")();
 }
 
+/// Whether `==` would fall back on identity. NumPy compares the elements itself.
+bool has_values(nb::handle other) {
+  if (class_name(other).starts_with("numpy.")) return false;
+  PyObject* object = other.ptr();
+  return PyNumber_Check(object) || PyList_Check(object) || PyTuple_Check(object) ||
+         PyObject_CheckBuffer(object) || nb::hasattr(other, "__dlpack__");
+}
+
 }  // namespace
 
 int tensor_is_true(PyObject* self) noexcept {
@@ -32,12 +40,10 @@ PyObject* tensor_to_float(PyObject* self) noexcept {
 
 PyObject* compare_tensor(PyObject* self, PyObject* other, int relation) noexcept {
   return guarded([&] {
-    const bool is_plain = PyLong_Check(other) || PyFloat_Check(other) || PyComplex_Check(other) ||
-                          PyList_Check(other) || PyTuple_Check(other);
     const bool is_identity = other == self && (relation == Py_EQ || relation == Py_NE);
-    if (is_plain || (is_tensor_object(other) && !is_identity)) {
+    if (!is_identity && has_values(other)) {
       fail<TypeError>("a Tensor does no arithmetic: compare numpy.asarray(tensor), or int(tensor) ",
-                      "or float(tensor) of one element");
+                      "of one element. `is` tells whether it is the same tensor");
     }
     return nb::borrow(Py_NotImplemented);
   });

@@ -31,8 +31,9 @@ double to_real(nb::handle number, const char* what) {
 }
 
 bool to_switch(nb::handle value, const char* what) {
-  bool is_on = false;
-  if (nb::try_cast(value, is_on)) return is_on;
+  if (PyBool_Check(value.ptr()) || class_name(value).starts_with("numpy.bool")) {
+    return PyObject_IsTrue(value.ptr()) == 1;
+  }
   fail<TypeError>(what, " must be True or False, not ", describe(value));
 }
 
@@ -210,6 +211,7 @@ void bind_vision(nb::module_& module) {
   define(part, "top_k", run_top_k);
   define(part, "argmax", run_argmax);
   define(part, "detect", run_detect);
+  part.def("to_switch", to_switch, nb::arg().none(), nb::arg());
   define(part, "format_in_message", format_in_message);
 }
 

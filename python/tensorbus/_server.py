@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal
 
-from tensorbus._core import ClosedError, Model, ServerStats, _Server
+from tensorbus._core import ClosedError, Model, ServerStats, _Server, _vision
 from tensorbus.vision import _as_text
 
 _Topics = str | Sequence[str | tuple[str, str]] | Mapping[str, str]
@@ -37,9 +37,7 @@ def _text(name: str, value: object) -> str:
 
 
 def _is_on(name: str, value: object) -> bool:
-    if not isinstance(value, bool):
-        raise TypeError(f"{name.replace('-', '_')} must be True or False, not {value!r}")
-    return value
+    return bool(_vision.to_switch(value, name.replace("-", "_")))
 
 
 def _settings(

@@ -75,10 +75,8 @@ void echo(const Arguments& arguments) {
       arguments.topic,
       {.depth = queue_depth, .delivery = arguments.delivery, .device = Device::cpu()});
   const OnInterrupt interrupt([&subscriber] { subscriber.close(); });
-  const Reminder reminder([&subscriber] {
-    if (subscriber.publisher_count() > 0 || subscriber.stats().received > 0) return std::string();
-    return concat("waiting for a publisher of ", detail::quote(subscriber.topic()),
-                  "; `tensorbus list` shows the live topics");
+  const Reminder reminder([&] {
+    return subscriber.stats().received > 0 ? "" : note_of_absent_publisher({&arguments.topic, 1});
   });
 
   std::uint64_t dropped = 0;

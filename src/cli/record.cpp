@@ -7,6 +7,7 @@
 #include "cli/options.hpp"
 #include "cli/output.hpp"
 #include "cli/record_intake.hpp"
+#include "cli/reminder.hpp"
 #include "ros/recording.hpp"
 #include "serve/setting_values.hpp"
 
@@ -155,6 +156,7 @@ void record(const Arguments& arguments) {
   naming_the_file("write", arguments.output, [&] {
     const std::string compression = arguments.compression == "none" ? "" : arguments.compression;
     mcap::Writer file(arguments.output, {compression, arguments.force});
+    const Reminder reminder([&] { return note_of_absent_publisher(arguments.topics); });
     record_into(file, intake, arguments.bgr);
     report(concat("wrote ", detail::format_bytes(file.size()), " to ", quote(arguments.output)));
   });

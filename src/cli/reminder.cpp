@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <mutex>
 
+#include "bus/bridging.hpp"
 #include "cli/output.hpp"
 #include "tensor/text.hpp"
 #include "tensorbus/error.hpp"
@@ -39,6 +40,14 @@ Reminder remind_of_wait(std::size_t subscribers, const std::string& topic) {
                           subscribers == 1 ? " subscriber" : " subscribers",
                           topic.empty() ? "" : " of " + detail::quote(topic));
   });
+}
+
+std::string note_of_absent_publisher(std::span<const std::string> topics) {
+  for (const std::string& topic : topics) {
+    if (!detail::publisher_ids(topic).empty()) continue;
+    return detail::quote(topic) + " has no publisher; `tensorbus list` shows the live topics";
+  }
+  return {};
 }
 
 }  // namespace tensorbus::cli

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 #include <thread>
 
@@ -18,5 +19,8 @@ class Reminder {
 
 /// For as long as `--wait` waits. `topic` is empty if there are several.
 Reminder remind_of_wait(std::size_t subscribers, const std::string& topic = "");
+
+/// Names the first of the topics that has no publisher. Empty if each has one.
+std::string note_of_absent_publisher(std::span<const std::string> topics);
 
 }  // namespace tensorbus::cli

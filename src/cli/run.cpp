@@ -78,8 +78,7 @@ std::vector<RunningStage> start(const std::vector<StagePlan>& plans, bool are_na
   std::vector<RunningStage> stages;
   for (std::size_t index = plans.size(); index-- > 0;) {
     const StagePlan& plan = plans[index];
-    const std::string name = are_named ? plan.name() : "";
-    stages.push_back({plan.path(), name, plan.start(std::move(models[index]), RejectionLog(name))});
+    stages.push_back(plan.start(std::move(models[index]), are_named ? plan.name() : ""));
   }
   std::ranges::reverse(stages);
   return stages;

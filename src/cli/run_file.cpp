@@ -185,7 +185,7 @@ std::vector<Stage> read_pipeline_file(const std::string& path) {
     const bool is_value =
         std::ranges::any_of(std::array{"floating-point", "boolean", "value"}, was_parsing);
     fail<ArgumentError>(reader.place_of(error.source()), error.description(),
-                        is_value ? ". Text needs quotes" : "");
+                        is_value ? ". If it is text, it needs quotes" : "");
   }
   Stage defaults;
   reader.read(top, true, defaults);

@@ -99,19 +99,22 @@ StagePlan::StagePlan(Stage stage) : stage_(std::move(stage)) {
     server_.preprocess->threads = std::min(static_cast<int>(model_.threads), vision::most_threads);
   }
 
-  const Spelling spelling = stage_.place.empty() ? Spelling::flag : Spelling::key;
-  const std::string in = spell("in", spelling), out = spell("out", spelling);
+  const std::string in = spell("in", spelling()), out = spell("out", spelling());
   if (inputs_.empty() || outputs_.empty()) {
     fail<ArgumentError>(stage_.place, inputs_.empty() ? in : out, " is required");
   }
   if (outputs_.size() > 1 && !server_.batch_wait) {
     fail<ArgumentError>(stage_.place, "more than one ", out, " needs ",
-                        spell("batch-wait", spelling));
+                        spell("batch-wait", spelling()));
   }
   if (outputs_.size() > 1 && outputs_.size() != inputs_.size()) {
     fail<ArgumentError>(stage_.place, "expected one ", out, " for each ", in, ", but got ",
                         outputs_.size(), " for ", inputs_.size());
   }
+}
+
+Spelling StagePlan::spelling() const {
+  return stage_.place.empty() ? Spelling::flag : Spelling::key;
 }
 
 void StagePlan::read(const Choice& choice) {
@@ -156,16 +159,18 @@ Model StagePlan::load() const {
   });
 }
 
-Server StagePlan::start(Model model, std::function<void(const Rejection&)> on_reject) const {
+RunningStage StagePlan::start(Model model, const std::string& name) const {
   ServerOptions options = server_;
   options.output = outputs_.front();
-  options.on_reject = std::move(on_reject);
+  options.on_reject = RejectionLog(name);
+  std::vector<std::string> topics;
   for (const std::string& text : inputs_) {
     const std::size_t sign = find_sign(text, model.inputs());
     const std::string output = outputs_.size() > 1 ? outputs_[options.inputs.size()] : "";
     options.inputs.push_back(sign == std::string::npos
                                  ? InputTopic{text, "", output}
                                  : InputTopic{text.substr(sign + 1), text.substr(0, sign), output});
+    topics.push_back(options.inputs.back().topic);
   }
   for (const std::string& text : state_) {
     const std::size_t sign = find_sign(text, model.outputs());
@@ -176,10 +181,10 @@ Server StagePlan::start(Model model, std::function<void(const Rejection&)> on_re
                            std::ranges::count(model.inputs(), dtypes::uint8, &Port::dtype) == 0;
   Server server = in_place([&] { return Server(std::move(model), options); });
   if (is_unscaled) {
-    report(stage_.place +
-           "pixels stay from 0 to 255, though most models want --normalize imagenet or unit");
+    report(detail::concat(stage_.place, "pixels stay from 0 to 255, though most models want ",
+                          spell("normalize", spelling()), " imagenet or unit"));
   }
-  return server;
+  return {stage_.model, name, std::move(topics), std::move(server)};
 }
 
 }  // namespace tensorbus::cli

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/run_summary.hpp"
 #include "serve/settings.hpp"
 #include "tensorbus/server.hpp"
 
@@ -27,13 +28,14 @@ class StagePlan {
   explicit StagePlan(Stage stage);
 
   Model load() const;
-  Server start(Model model, std::function<void(const Rejection&)> on_reject) const;
+  /// `name` tells it from the other stages of a pipeline in what it reports.
+  RunningStage start(Model model, const std::string& name) const;
 
-  const std::string& path() const { return stage_.model; }
   /// Its first output topic, which tells it from the other stages.
   const std::string& name() const { return outputs_.front(); }
 
  private:
+  detail::Spelling spelling() const;
   void read(const detail::Choice& choice);
   /// Calls `action`, and puts the stage's place before its errors.
   template <class Action>

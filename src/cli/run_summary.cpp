@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "cli/json.hpp"
+#include "cli/reminder.hpp"
 #include "tensor/text.hpp"
 
 namespace tensorbus::cli {
@@ -81,13 +82,19 @@ void announce(const RunningStage& stage) {
 }
 
 std::string note_of_silence(std::span<const RunningStage> stages) {
-  const auto is_idle = [](const RunningStage& stage) { return stage.server.stats().received == 0; };
-  if (!std::ranges::all_of(stages, is_idle)) return {};
-  return "waiting for input; `tensorbus list` shows the live topics";
+  for (const RunningStage& stage : stages) {
+    const ServerStats stats = stage.server.stats();
+    if (stats.published + stats.rejected > 0) continue;
+    if (std::string note = note_of_absent_publisher(stage.input_topics); !note.empty()) return note;
+  }
+  return {};
 }
 
 std::string note_of_drops(std::span<const RunningStage> stages) {
-  const auto drops = [](const RunningStage& stage) { return stage.server.stats().dropped > 0; };
+  const auto drops = [](const RunningStage& stage) {
+    const ServerStats stats = stage.server.stats();
+    return stats.dropped > 0 && stats.published > 0;
+  };
   if (std::ranges::none_of(stages, drops)) return {};
   return "inputs have been dropped; with --delivery lossless their publisher waits instead";
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "tensorbus/server.hpp"
 
@@ -15,6 +16,7 @@ struct RunningStage {
   std::string path;
   /// Tells a pipeline's stages apart; empty for a lone model.
   std::string name;
+  std::vector<std::string> input_topics;
   Server server;
 };
 

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <charconv>
 #include <cmath>
 #include <iomanip>
 #include <map>
@@ -153,8 +154,10 @@ void print_tables(const Json& live) {
 
 /// A bare number is seconds, as for `top` and `watch`.
 std::chrono::nanoseconds parse_interval(const std::string& text) {
-  const bool is_bare = text.find_first_not_of("0123456789.") == std::string::npos;
-  const auto interval = detail::parse_time(is_bare && !text.empty() ? text + "s" : text);
+  double seconds = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
+  const bool is_bare = error == std::errc{} && *end == '\0' && seconds >= 0 && seconds < 1e9;
+  const auto interval = detail::parse_time(is_bare ? text + "s" : text);
   if (interval < 10ms || interval > 24h) {
     detail::fail<ArgumentError>("expected from 10ms to 86400s, but got ", detail::quote(text));
   }

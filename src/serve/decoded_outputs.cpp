@@ -75,7 +75,7 @@ std::vector<std::size_t> find_decoded(std::span<const Port> outputs,
   if (candidates.size() == 1 || (candidates.size() == most && sort_pair(outputs, candidates))) {
     return candidates;
   }
-  fail<ArgumentError>("name the output to decode, with --decode: the model has ",
+  fail<ArgumentError>("name an output in the option decode: the model has ",
                       describe(outputs, candidates));
 }
 

@@ -88,9 +88,10 @@ void Feeder::admit(Job& job) const {
       // Refused any later, a frame would count as a failure of the graph that it was to be run in.
       vision::place_frame(frame, image->size_in(input.shape), how_);
     } else if (first_image_ && first_image_->port == input.port && is_raw_for(port, input.tensor)) {
-      fail<ArgumentError>(
-          "the input ", quote(port.name), " expected ", port, ", but got uint8 ", input.shape,
-          ". To convert frames, normalize them as the model expects, as with --normalize imagenet");
+      fail<ArgumentError>("the input ", quote(port.name), " expected ", port, ", but got uint8 ",
+                          input.shape,
+                          ". To convert frames, set the option normalize to what the model "
+                          "expects, such as imagenet");
     } else if (is_batched_) {
       if (port.shape && input.shape.size() + 1 == port.shape->size()) {
         input.shape = {1};

@@ -118,7 +118,7 @@ std::vector<ImageInput> find_images(std::span<const Port> ports, const ServerOpt
     if (options.resize) set_size(image, port, *options.resize);
     if (how.fit != vision::Fit::stretch && (image.size.width == 0 || image.size.height == 0)) {
       fail<ArgumentError>(
-          "a letterbox or a centre crop needs a size from --resize, since the input ",
+          "a letterbox or a centre crop needs a size in the option resize, since the input ",
           quote(port.name), " is ", port);
     }
     rehearse(image, port, how);

@@ -32,12 +32,27 @@ def test_each_wait_says_what_it_is_for():
         started("pub", "a", "x.npy", "--wait", 2) as pub,
         started("echo", "typo") as echo,
         started(*run, "b", "--wait", 1) as unheard,
+        started("record", "typo", "-o", "a.mcap") as record,
         started(*run, "c") as unfed,
     ):
         assert_says(pub, "waiting for 2 subscribers of 'a'")
-        assert_says(echo, "waiting for a publisher of 'typo'")
+        assert_says(echo, "'typo' has no publisher")
+        assert_says(record, "'typo' has no publisher")
         assert_says(unheard, "waiting for 1 subscriber")
-        assert_says(unfed, "waiting for input")
+        assert_says(unfed, "'quiet' has no publisher")
+
+
+def test_run_names_the_one_silent_topic_and_not_the_drops_that_follow(tmp_path):
+    model = models.write("sum_and_difference", tmp_path)
+    words = ["run", model, "--device", "cpu", "--in", "a=left", "b=typo", "--out", "out"]
+    with started(*words) as run, tb.Publisher("left") as publisher:
+        await_subscriber(publisher, run)
+        for _ in range(10):
+            publisher.send(rows(1))
+        notes = (line for line in run.stderr if "publisher" in line)
+        assert "'typo' has no publisher" in next(notes)
+        run.send_signal(signal.SIGINT)
+        assert list(notes) == []
 
 
 def test_run_tells_of_drops_before_its_end():

@@ -225,7 +225,7 @@ def test_a_files_errors_name_the_file_the_line_and_the_key(chain, old, new, stat
 @pytest.mark.parametrize("word", ["imagenet", "unit", "fp16", "tensorbus", "nearest"])
 def test_a_bare_word_is_told_to_take_quotes(chain, word):
     chain.write_text(CHAIN.replace('"unit"', word))
-    assert tensorbus("run", chain).stderr.endswith(". Text needs quotes\n")
+    assert tensorbus("run", chain).stderr.endswith(". If it is text, it needs quotes\n")
 
 
 def test_a_file_takes_only_the_flags_that_suit_every_stage(chain):

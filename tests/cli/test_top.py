@@ -36,7 +36,7 @@ def traffic():
 
 def test_top_reports_rates_latency_drops_and_holders_without_subscribing(traffic):
     keen = traffic
-    lines = tensorbus("top", "--json", "--count", 2, "--interval", 0.3).stdout.splitlines()
+    lines = tensorbus("top", "--json", "--count", 2, "--interval", "3e-1").stdout.splitlines()
     _, (topic,) = map(json.loads, lines)
     (writer,) = topic["publishers"]
     reading, sleeping = sorted(topic["subscribers"], key=lambda peer: peer["dropped"])

@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy
 import pytest
 import tensorbus as tb
+import torch
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float32", ml_dtypes.bfloat16])
@@ -24,7 +25,11 @@ def test_any_other_number_of_elements_is_refused(convert, data):
         convert(tb.view(data))
 
 
-@pytest.mark.parametrize("other", [7, 7.0, True, [7], (7,), tb.view(numpy.array([7]))], ids=repr)
+@pytest.mark.parametrize(
+    "other",
+    [7, 7.0, True, [7], (7,), b"\7", tb.view(numpy.array([7])), torch.tensor([7])],
+    ids=repr,
+)
 def test_a_comparison_is_refused_and_not_false(other):
     tensor = tb.view(numpy.array([7]))
     for compare in (lambda: tensor == other, lambda: other != tensor, lambda: tensor < other):
@@ -34,6 +39,7 @@ def test_a_comparison_is_refused_and_not_false(other):
 
 def test_numpy_compares_the_elements():
     assert (tb.view(numpy.array([0, 7])) == numpy.array([7, 7])).tolist() == [False, True]
+    assert tb.view(numpy.array(7)) == numpy.float64(7)
 
 
 def test_a_tensor_is_still_a_key():

@@ -228,7 +228,7 @@ def test_detr_is_told_what_is_padding_and_its_boxes_are_of_the_rest(rig, device)
         (
             "sum_and_difference",
             {"top_k": 1},
-            "name the output to decode, with --decode: .* 'sum' .* 'gap'",
+            "name an output in the option decode: .* 'sum' .* 'gap'",
         ),
         ("colour", {"publish": []}, "nothing to publish"),
         ("colour", {"publish": ["colour"] * 2}, "two results would be named 'colour'"),

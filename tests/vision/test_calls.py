@@ -198,6 +198,8 @@ def test_a_frames_name_is_never_overlooked(name, given, words):
 
 
 def test_a_switch_takes_only_a_bool():
+    logits = numpy.array([3, 1], "float32")
+    assert float(tb.vision.top_k(logits, 1, softmax=numpy.False_).scores) == 3
     with pytest.raises(TypeError, match="to_bgr must be True or False, not 'no'"):
         tb.vision.preprocess(FRAME, (4, 4), to_bgr="no")
     with pytest.raises(TypeError, match="softmax must be True or False, not None"):
