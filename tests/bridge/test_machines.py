@@ -9,7 +9,6 @@ import numpy
 import pytest
 import tensorbus as tb
 from ros.arrays import contents, noise
-from ros.messages import IMAGE
 
 from bridge.rig import WAIT, arrays, bridge, bus, eventually, receive, ros_node
 
@@ -242,7 +241,7 @@ def test_a_slow_link_carries_frames_while_a_local_node_views_them_too(
         joined(two_machines, "--to-ros camera --depth 1", "--from-ros camera") as (sender, far),
         ros_node(near, rclpy_variables) as viewer,
     ):
-        viewer.subscribe("/camera", IMAGE, reliable=False)
+        viewer.subscribe("/camera", "sensor_msgs/msg/Image", reliable=False)
         eventually(lambda: viewer.writers_of("/camera"))
         far.await_note("found a bridge")
         with camera(publisher):
