@@ -62,7 +62,8 @@ def exports(library):
 
 
 def test_the_library_exports_only_its_own_names_and_marks_the_private_ones():
-    names = [name for name in exports(PREFIX / "lib/libtensorbus.so") if "@@" in name]
+    versions = {"TENSORBUS", "TENSORBUS_PRIVATE"}  # The linker defines a symbol for each.
+    names = set(exports(PREFIX / "lib/libtensorbus.so")) - versions
     assert "tensorbus::version()@@TENSORBUS" in names
     assert [name for name in names if not re.match(r"([a-z ]+ )?tensorbus::", name)] == []
     private = {name for name in names if name.endswith("@@TENSORBUS_PRIVATE")}
